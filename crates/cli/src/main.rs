@@ -1,0 +1,3 @@
+//! The `fusenest` command line.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! Internal to fusenest: from kernels to machine code.

@@ -1,0 +1,1 @@
+//! Internal to fusenest: from graphs to plans of vectorized kernels.

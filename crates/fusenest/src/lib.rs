@@ -1,0 +1,1 @@
+//! Compiles `.tflite` and `.circle` models into fused, bit-exact loop nests.

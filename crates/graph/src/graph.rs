@@ -1,0 +1,267 @@
+//! Modules, graphs, nodes and values.
+//!
+//! A graph only grows, and a node follows the nodes that it reads. So the order of the nodes is an
+//! order of execution, there are no cycles, and a pass builds a new graph from an old one.
+
+use std::ops::{Index, IndexMut};
+use std::sync::Arc;
+
+use petgraph::graph::{DiGraph, NodeIndex};
+use petgraph::visit::{Dfs, Reversed};
+
+use crate::{Op, Tensor, TensorType};
+
+/// A value's place in its graph.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ValueId(pub usize);
+
+/// A node's place in its graph's order of execution.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct NodeId(pub usize);
+
+/// A graph's place in its module.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct GraphId(pub usize);
+
+/// A variable's place in its module.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct VariableId(pub usize);
+
+/// A whole model. Graph 0 is the one that runs by default.
+#[derive(Clone, Debug, Default)]
+pub struct Module {
+    /// The entry points, and the bodies of control flow.
+    pub graphs: Vec<Graph>,
+    /// The state that outlives a run.
+    pub variables: Vec<Variable>,
+    /// Named entry points.
+    pub signatures: Vec<Signature>,
+}
+
+/// A tensor that keeps its contents between runs.
+#[derive(Clone, Debug)]
+pub struct Variable {
+    /// The name in the file.
+    pub name: Arc<str>,
+    /// The type of the contents. Exact in a specialized module.
+    pub ty: TensorType,
+    /// The contents after a reset. Without any, every element is the zero point.
+    pub initial: Option<Tensor>,
+}
+
+/// An entry point whose inputs and outputs have names of their own.
+#[derive(Clone, Debug)]
+pub struct Signature {
+    /// The signature's key, such as `serving_default`.
+    pub name: String,
+    /// The graph that it runs.
+    pub graph: GraphId,
+    /// Each input's name, with its position among the graph's inputs.
+    pub inputs: Vec<(String, usize)>,
+    /// Each output's name, with its position among the graph's outputs.
+    pub outputs: Vec<(String, usize)>,
+}
+
+/// Where a value's contents come from.
+#[derive(Clone, Debug)]
+pub enum Source {
+    /// The caller of the graph.
+    Input,
+    /// The model itself.
+    Constant(Tensor),
+    /// A node.
+    Result(NodeId),
+}
+
+/// A tensor that flows between nodes.
+#[derive(Clone, Debug)]
+pub struct Value {
+    /// The name in the file, which may be empty or repeated.
+    pub name: Arc<str>,
+    /// The type. A result's shape is only a hint until the module is specialized.
+    pub ty: TensorType,
+    /// Where the contents come from.
+    pub source: Source,
+    /// The axes that the file marks as resizable.
+    pub resizable_axes: Vec<usize>,
+    /// In a specialized module: the shape depends on data, so that only a run can tell it.
+    pub shape_depends_on_data: bool,
+    /// The tensor's index in the file's subgraph, if it has one.
+    pub file_index: Option<usize>,
+}
+
+impl Value {
+    /// A value that its graph has yet to give a source.
+    pub fn new(name: impl Into<Arc<str>>, ty: TensorType) -> Self {
+        Self {
+            name: name.into(),
+            ty,
+            source: Source::Input,
+            resizable_axes: Vec::new(),
+            shape_depends_on_data: false,
+            file_index: None,
+        }
+    }
+
+    /// The contents, if the model fixes them.
+    pub fn constant(&self) -> Option<&Tensor> {
+        match &self.source {
+            Source::Constant(tensor) => Some(tensor),
+            Source::Input | Source::Result(_) => None,
+        }
+    }
+}
+
+/// The operator of the source model that a node stands for. It travels down through fusion.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Origin {
+    /// The subgraph's index in the file.
+    pub graph: usize,
+    /// The operator's index in that subgraph.
+    pub index: usize,
+    /// The operator's name in the file format, such as `CONV_2D`.
+    pub name: &'static str,
+}
+
+/// One application of an operator.
+#[derive(Clone, Debug)]
+pub struct Node {
+    /// What it computes.
+    pub op: Op,
+    /// The operands, in the order that [`Op`] documents.
+    pub inputs: Vec<ValueId>,
+    /// The results.
+    pub outputs: Vec<ValueId>,
+    /// The operator that it came from.
+    pub origin: Origin,
+}
+
+/// A function from tensors to tensors.
+#[derive(Clone, Debug, Default)]
+pub struct Graph {
+    /// The name in the file.
+    pub name: String,
+    /// The values that it returns. One may repeat, or be an input or a constant.
+    pub outputs: Vec<ValueId>,
+    inputs: Vec<ValueId>,
+    values: Vec<Value>,
+    /// An edge leads from a producer to each of its consumers.
+    nodes: DiGraph<Node, (), usize>,
+}
+
+impl Graph {
+    /// Adds the next input.
+    pub fn add_input(&mut self, value: Value) -> ValueId {
+        let id = self.add_value(value, Source::Input);
+        self.inputs.push(id);
+        id
+    }
+
+    /// Adds a constant, whose type is that of `tensor`.
+    pub fn add_constant(&mut self, value: Value, tensor: Tensor) -> ValueId {
+        self.add_value(Value { ty: tensor.ty().clone(), ..value }, Source::Constant(tensor))
+    }
+
+    /// Adds a node that runs after all earlier ones, and returns its results.
+    pub fn add_node(
+        &mut self,
+        op: Op,
+        inputs: Vec<ValueId>,
+        results: Vec<Value>,
+        origin: Origin,
+    ) -> Vec<ValueId> {
+        let id = NodeId(self.nodes.node_count());
+        let outputs: Vec<_> =
+            results.into_iter().map(|value| self.add_value(value, Source::Result(id))).collect();
+        let producers: Vec<_> = inputs.iter().filter_map(|&input| self.producer(input)).collect();
+        let consumer = self.nodes.add_node(Node { op, inputs, outputs: outputs.clone(), origin });
+        for producer in producers {
+            self.nodes.add_edge(NodeIndex::new(producer.0), consumer, ());
+        }
+        outputs
+    }
+
+    fn add_value(&mut self, value: Value, source: Source) -> ValueId {
+        self.values.push(Value { source, ..value });
+        ValueId(self.values.len() - 1)
+    }
+
+    /// The values that it takes.
+    pub fn inputs(&self) -> &[ValueId] {
+        &self.inputs
+    }
+
+    /// All values, indexed by [`ValueId`].
+    pub fn values(&self) -> &[Value] {
+        &self.values
+    }
+
+    /// The nodes in order of execution, indexed by [`NodeId`].
+    pub fn nodes(&self) -> impl DoubleEndedIterator<Item = &Node> + ExactSizeIterator {
+        self.nodes.raw_nodes().iter().map(|node| &node.weight)
+    }
+
+    /// The operators, for changing their options in place.
+    pub fn ops_mut(&mut self) -> impl Iterator<Item = &mut Op> {
+        self.nodes.node_weights_mut().map(|node| &mut node.op)
+    }
+
+    /// The node that computes `value`.
+    pub fn producer(&self, value: ValueId) -> Option<NodeId> {
+        match self[value].source {
+            Source::Result(node) => Some(node),
+            Source::Input | Source::Constant(_) => None,
+        }
+    }
+
+    /// For each node, whether it is one of `roots` or one of them depends on it.
+    pub fn ancestors(&self, roots: impl IntoIterator<Item = NodeId>) -> Vec<bool> {
+        let upstream = Reversed(&self.nodes);
+        let mut search = Dfs::empty(upstream);
+        search.stack.extend(roots.into_iter().map(|root| NodeIndex::new(root.0)));
+        let mut found = vec![false; self.nodes.node_count()];
+        while let Some(node) = search.next(upstream) {
+            found[node.index()] = true;
+        }
+        found
+    }
+
+    /// For each value, how often it is an operand or an output of the graph.
+    pub fn use_counts(&self) -> Vec<usize> {
+        let mut counts = vec![0; self.values.len()];
+        for value in self.nodes().flat_map(|node| &node.inputs).chain(&self.outputs) {
+            counts[value.0] += 1;
+        }
+        counts
+    }
+}
+
+impl Index<ValueId> for Graph {
+    type Output = Value;
+
+    fn index(&self, id: ValueId) -> &Value {
+        &self.values[id.0]
+    }
+}
+
+impl IndexMut<ValueId> for Graph {
+    fn index_mut(&mut self, id: ValueId) -> &mut Value {
+        &mut self.values[id.0]
+    }
+}
+
+impl Index<NodeId> for Graph {
+    type Output = Node;
+
+    fn index(&self, id: NodeId) -> &Node {
+        &self.nodes[NodeIndex::new(id.0)]
+    }
+}
+
+impl Index<GraphId> for Module {
+    type Output = Graph;
+
+    fn index(&self, id: GraphId) -> &Graph {
+        &self.graphs[id.0]
+    }
+}

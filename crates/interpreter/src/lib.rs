@@ -1,0 +1,1 @@
+//! Internal to fusenest: the reference interpreter.

@@ -1,0 +1,1 @@
+//! Internal to fusenest: the kernel IR, plans and their verifier.

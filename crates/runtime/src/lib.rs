@@ -1,0 +1,1 @@
+//! Internal to fusenest: executable memory, arenas and threads.

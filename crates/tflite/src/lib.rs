@@ -1,0 +1,1 @@
+//! Internal to fusenest: the reader of .tflite and .circle files.
