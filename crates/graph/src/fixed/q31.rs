@@ -1,0 +1,79 @@
+//! Transcendental functions on 32-bit fixed-point numbers.
+
+use super::{Multiplier, high_mul, round_shift, saturating_shl};
+
+/// `exp(a)` in Q31, for `a ≤ 0` with 26 fraction bits.
+pub fn exp_of_negative(a: i32) -> i32 {
+    const EXP_OF_MINUS_AN_EIGHTH: i32 = 1_895_147_668;
+    const A_THIRD: i32 = 715_827_883;
+    /// `exp(−2^k / 4)`.
+    const FACTORS: [i32; 7] =
+        [1_672_461_947, 1_302_514_674, 790_015_084, 290_630_308, 39_332_535, 720_401, 242];
+    if a >= 0 {
+        return i32::MAX;
+    }
+    // A Taylor series around −1/8 covers the last quarter, and factors cover the whole quarters.
+    let rest = (a & 0xff_ffff) - (1 << 24);
+    let t = 32 * rest + (1 << 28);
+    let t2 = high_mul(t, t);
+    let higher = high_mul(round_shift(high_mul(t2, t2), 2) + high_mul(t2, t), A_THIRD);
+    let series = t + round_shift(higher + t2, 1);
+    let start = EXP_OF_MINUS_AN_EIGHTH.wrapping_add(high_mul(EXP_OF_MINUS_AN_EIGHTH, series));
+    let quarters = rest.wrapping_sub(a) >> 24;
+    (0..7).filter(|k| quarters >> k & 1 == 1).fold(start, |y, k| high_mul(y, FACTORS[k]))
+}
+
+/// `1 / f` in Q31, where `f` is the positive `x` scaled by a power of two to lie from 1 to 2.
+pub fn reciprocal(x: i32) -> i32 {
+    let half = (x.cast_unsigned().unbounded_shl(x.leading_zeros()) >> 1).cast_signed();
+    // Newton's method in Q29, from 48/17 − 32/17 · half.
+    let mut estimate = 1_515_870_810 + high_mul(half, -1_010_580_540);
+    for _ in 0..3 {
+        let error = (1 << 29) - high_mul(half, estimate);
+        estimate = estimate.wrapping_add(saturating_shl(high_mul(estimate, error), 2));
+    }
+    saturating_shl(estimate, 1)
+}
+
+/// About `1 / √n`, and 1 for `n ≤ 1`.
+pub fn inverse_sqrt(mut n: i32) -> Multiplier {
+    const HALF_SQRT_2: i32 = 1_518_500_250;
+    if n <= 1 {
+        return Multiplier { mantissa: i32::MAX, exponent: 0 };
+    }
+    let mut exponent = -11;
+    while n >= 1 << 29 {
+        n /= 4;
+        exponent -= 1;
+    }
+    while n < 1 << 27 {
+        n *= 4;
+        exponent += 1;
+    }
+    // Newton's method in Q28, from 1.
+    let half = round_shift(n >> 1, 1);
+    let mut x = 1 << 28;
+    for _ in 0..5 {
+        let cube = saturating_shl(high_mul(high_mul(x, x), x), 6);
+        x = saturating_shl(high_mul(3 << 27, x) - high_mul(half, cube), 3);
+    }
+    Multiplier { mantissa: high_mul(x, HALF_SQRT_2) << exponent.max(0), exponent: exponent.min(0) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const ONE: f64 = (1u64 << 31) as f64;
+
+    #[test]
+    fn functions_are_near_their_real_values() {
+        for n in (0..31).map(|bits| (1 << bits) + (1 << bits) / 3) {
+            let real = f64::from(n);
+            assert!((f64::from(exp_of_negative(-n)) / ONE - (-real * 32.0 / ONE).exp()).abs() < 1e-6, "{n}");
+            assert!((f64::from(reciprocal(n)) / ONE - f64::from(1 << n.ilog2()) / real).abs() < 1e-6, "{n}");
+            let Multiplier { mantissa, exponent } = inverse_sqrt(n);
+            assert!((libm::ldexp(mantissa.into(), exponent - 31) * real.sqrt() - 1.0).abs() < 1e-3, "{n}");
+        }
+    }
+}

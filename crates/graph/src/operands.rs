@@ -1,0 +1,135 @@
+//! What each operand of an operator is for.
+
+use crate::op::{Gru, Lstm};
+use crate::{GraphId, Op, Tensor, TensorType, Value};
+
+/// What is known about an operand.
+#[derive(Clone, Copy, Debug)]
+pub struct Operand<'a> {
+    /// Its exact type.
+    pub ty: &'a TensorType,
+    /// Its contents, if they are known.
+    pub contents: Option<&'a Tensor>,
+}
+
+impl<'a> From<&'a Tensor> for Operand<'a> {
+    fn from(tensor: &'a Tensor) -> Self {
+        Self { ty: tensor.ty(), contents: Some(tensor) }
+    }
+}
+
+impl<'a> From<&'a Value> for Operand<'a> {
+    fn from(value: &'a Value) -> Self {
+        Self { ty: &value.ty, contents: value.constant() }
+    }
+}
+
+impl Op {
+    /// Whether the operand at `index` holds axes, sizes or offsets rather than data. Without its
+    /// contents the operator's geometry is unknown, and as a rule its results' shapes too.
+    pub fn is_parameter(&self, index: usize) -> bool {
+        match self {
+            Self::Range => true,
+            Self::Fill => index == 0,
+            Self::Pad | Self::OneHot { .. } => index == 1,
+            Self::TransposeConv { .. } => index == 2,
+            Self::Split
+            | Self::SplitSizes
+            | Self::Reshape
+            | Self::ExpandDims
+            | Self::Transpose
+            | Self::Slice
+            | Self::StridedSlice(_)
+            | Self::Reverse
+            | Self::MirrorPad { .. }
+            | Self::Tile
+            | Self::BroadcastTo
+            | Self::SpaceToBatch
+            | Self::BatchToSpace
+            | Self::Reduce { .. }
+            | Self::ArgMax
+            | Self::ArgMin
+            | Self::CumSum { .. }
+            | Self::TopK
+            | Self::Resize { .. } => index >= 1,
+            _ => false,
+        }
+    }
+
+    /// Whether the results depend on the operands alone, so that `infer` and `evaluate` apply.
+    pub fn is_pure(&self) -> bool {
+        !matches!(
+            self,
+            Self::ReadVariable(_)
+                | Self::AssignVariable(_)
+                | Self::If { .. }
+                | Self::While { .. }
+                | Self::CallOnce(_)
+                | Self::Unsupported { .. }
+        )
+    }
+
+    /// The graphs that it calls.
+    pub fn callees(&self) -> Vec<GraphId> {
+        match *self {
+            Self::If { then, otherwise } => vec![then, otherwise],
+            Self::While { condition, body } => vec![condition, body],
+            Self::CallOnce(graph) => vec![graph],
+            _ => Vec::new(),
+        }
+    }
+}
+
+/// The file's operand slots. Gates come in the order input, forget, cell, output.
+impl Lstm {
+    /// The sequence.
+    pub const INPUT: usize = 0;
+    /// The first of the four gates' weights on the input.
+    pub const WEIGHTS: usize = 1;
+    /// The first of the four gates' weights on the output state.
+    pub const RECURRENT: usize = 5;
+    /// Each gate's weights on the cell state. The cell gate has none.
+    pub const PEEPHOLES: [Option<usize>; 4] = [Some(9), Some(10), None, Some(11)];
+    /// The first of the four gates' biases.
+    pub const BIAS: usize = 12;
+    /// The projection's weights.
+    pub const PROJECTION: usize = 16;
+    /// The projection's bias.
+    pub const PROJECTION_BIAS: usize = 17;
+    /// The output state before the first step.
+    pub const OUTPUT_STATE: usize = 18;
+    /// The cell state before the first step.
+    pub const CELL_STATE: usize = 19;
+    /// The first of the four gates' layer-norm weights.
+    pub const LAYER_NORM: usize = 20;
+
+    /// The position among the node's operands of the file's operand `slot`, if it is there.
+    pub fn operand(&self, slot: usize) -> Option<usize> {
+        position(self.present, slot)
+    }
+}
+
+/// The file's operand slots.
+impl Gru {
+    /// The sequence.
+    pub const INPUT: usize = 0;
+    /// The weights on the state.
+    pub const RECURRENT: usize = 1;
+    /// The bias that goes with them.
+    pub const RECURRENT_BIAS: usize = 2;
+    /// The weights on the input.
+    pub const WEIGHTS: usize = 3;
+    /// The bias that goes with them.
+    pub const BIAS: usize = 4;
+    /// The state before the first step.
+    pub const STATE: usize = 5;
+
+    /// The position among the node's operands of the file's operand `slot`, if it is there.
+    pub fn operand(&self, slot: usize) -> Option<usize> {
+        position(self.present, slot)
+    }
+}
+
+fn position(present: u32, slot: usize) -> Option<usize> {
+    (present >> slot & 1 == 1).then(|| (present & ((1 << slot) - 1)).count_ones() as usize)
+}
