@@ -1,1 +1,26 @@
-//! Internal to fusenest: the kernel IR, plans and their verifier.
+//! The kernel IR of [fusenest](https://docs.rs/fusenest), the plans that call kernels, and the
+//! verifier that proves a plan safe to run.
+//!
+//! This crate is internal. Its items and its text form may change in any release.
+
+#![forbid(unsafe_code)]
+
+mod builder;
+mod ir;
+mod lane;
+mod plan;
+mod print;
+mod target;
+mod verify;
+
+pub use builder::Builder;
+pub use ir::{
+    Address, Binary, Bytes, Carry, Cursor, Fault, Function, Index, Kernel, Load, Loop, Op, Pointer, Stmt,
+    Unary, Vector, pick,
+};
+pub use lane::Lane;
+pub use plan::{
+    ALIGNMENT, Argument, Buffer, BufferId, Call, ConstantPool, Control, Plan, Region, SLACK, Step, Task,
+};
+pub use target::{BLOCK, MAX_WIDTH, Target};
+pub use verify::{Footprint, VerifiedPlan, VerifyError, writes_are_disjoint};

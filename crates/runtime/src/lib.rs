@@ -1,1 +1,51 @@
-//! Internal to fusenest: executable memory, arenas and threads.
+//! The runtime of [fusenest](https://docs.rs/fusenest): executable memory, arenas and threads.
+//!
+//! All of fusenest's `unsafe` code is here. It is sound because it takes only plans that have passed
+//! the verifier.
+//!
+//! This crate is internal. Its items may change in any release.
+
+#![allow(unsafe_code, reason = "calling generated code is this crate's job")]
+
+mod executable;
+mod instance;
+mod library;
+mod memory;
+mod pages;
+mod task;
+mod workers;
+
+pub use executable::Executable;
+use fusenest_codegen::CodegenError;
+use fusenest_kernel::Fault;
+pub use instance::{Buffers, Host, Instance};
+
+/// Why a plan could not be made ready to run.
+#[derive(Debug, thiserror::Error)]
+pub enum LoadError {
+    /// No code could be made.
+    #[error(transparent)]
+    Codegen(#[from] CodegenError),
+    /// The system does not let this process run code that it made.
+    #[error("the system refuses executable memory: {0}")]
+    NoExecutableMemory(String),
+    /// An allocation failed.
+    #[error("could not allocate {0} bytes")]
+    OutOfMemory(usize),
+}
+
+/// Why a run ended early. The instance stays usable.
+#[derive(Debug)]
+pub enum RunError<E> {
+    /// A kernel found fault with the data.
+    Fault {
+        /// The step that it belongs to.
+        step: usize,
+        /// What it found.
+        fault: Fault,
+        /// The offending index, if there is one.
+        index: i64,
+    },
+    /// The host failed a step or ended a loop.
+    Host(E),
+}

@@ -1,0 +1,168 @@
+//! Builds kernels, sharing equal operations and hoisting each out of the loops that it ignores.
+
+use std::collections::hash_map::Entry;
+
+use rustc_hash::FxHashMap;
+
+use crate::{Address, Carry, Cursor, Fault, Index, Kernel, Lane, Loop, Op, Pointer, Stmt, Vector};
+
+/// A body that is still open: the kernel's own, or a loop's.
+#[derive(Default)]
+struct Scope {
+    body: Vec<Stmt>,
+    cursors: Vec<Cursor>,
+    carried: Vec<(Vector, Vector)>,
+    known: FxHashMap<Op, Vector>,
+}
+
+/// A kernel under construction.
+pub struct Builder {
+    width: usize,
+    parameters: Vec<Pointer>,
+    scopes: Vec<Scope>,
+    /// The scope in which each vector is defined.
+    vector_depths: Vec<usize>,
+    pointer_depths: Vec<usize>,
+}
+
+impl Builder {
+    /// An empty kernel whose vectors have `width` bytes.
+    pub fn new(width: usize) -> Self {
+        let scopes = vec![Scope::default()];
+        Self { width, parameters: Vec::new(), scopes, vector_depths: Vec::new(), pointer_depths: Vec::new() }
+    }
+
+    /// The bytes in each vector.
+    pub fn width(&self) -> usize {
+        self.width
+    }
+
+    /// The number of open loops.
+    pub fn depth(&self) -> usize {
+        self.scopes.len() - 1
+    }
+
+    /// Adds the next parameter.
+    pub fn parameter(&mut self) -> Pointer {
+        let pointer = self.new_pointer(0);
+        self.parameters.push(pointer);
+        pointer
+    }
+
+    /// A pointer that moves by `step` in each iteration of the open loop at `depth`, counted from 1.
+    pub fn cursor(&mut self, depth: usize, start: Pointer, step: i64) -> Pointer {
+        let cursors = &self.scopes[depth].cursors;
+        if let Some(cursor) = cursors.iter().find(|cursor| (cursor.start, cursor.step) == (start, step)) {
+            return cursor.pointer;
+        }
+        let pointer = self.new_pointer(depth);
+        self.scopes[depth].cursors.push(Cursor { pointer, start, step });
+        pointer
+    }
+
+    /// A pointer that lies `step` times a checked index past `start`.
+    pub fn index(&mut self, start: Pointer, step: i64, index: Address, lane: Lane, limit: usize) -> Pointer {
+        let depth = self.pointer_depths[start.0 as usize].max(self.pointer_depths[index.pointer.0 as usize]);
+        let mut wanted = Index { pointer: start, start, step, index, lane, limit };
+        for stmt in &self.scopes[depth].body {
+            if let Stmt::Index(known) = stmt
+                && (Index { pointer: start, ..**known }) == wanted
+            {
+                return known.pointer;
+            }
+        }
+        wanted.pointer = self.new_pointer(depth);
+        self.scopes[depth].body.push(Stmt::Index(Box::new(wanted)));
+        wanted.pointer
+    }
+
+    /// The number of loops around the definition of `pointer`.
+    pub fn depth_of(&self, pointer: Pointer) -> usize {
+        self.pointer_depths[pointer.0 as usize]
+    }
+
+    /// The result of `op`.
+    pub fn op(&mut self, op: Op) -> Vector {
+        let vectors = op.operands().into_iter().map(|vector| self.vector_depths[vector.0 as usize]);
+        let pointers = op.reads(self.width).into_iter().map(|(address, _)| self.depth_of(address.pointer));
+        let depth = vectors.chain(pointers).max().unwrap_or(0);
+        let scope = &mut self.scopes[depth];
+        match scope.known.entry(op) {
+            Entry::Occupied(known) => *known.get(),
+            Entry::Vacant(slot) => {
+                let vector = Vector(self.vector_depths.len() as u32);
+                self.vector_depths.push(depth);
+                scope.body.push(Stmt::Let(vector, op));
+                *slot.insert(vector)
+            }
+        }
+    }
+
+    /// Writes `bytes` bytes of `value`, starting with byte `from`.
+    pub fn store(&mut self, to: Address, value: Vector, from: usize, bytes: usize) {
+        self.push(Stmt::Store { to, value, from: from as u8, bytes: bytes as u8 });
+    }
+
+    /// Leaves the kernel with `fault` if any bit of `mask` is set.
+    pub fn check(&mut self, mask: Vector, fault: Fault) {
+        self.push(Stmt::Check(mask, fault));
+    }
+
+    /// Opens a loop that carries vectors from these initial values, and returns their current ones.
+    pub fn open_loop(&mut self, initial: &[Vector]) -> Vec<Vector> {
+        let depth = self.scopes.len();
+        let current: Vec<_> = initial.iter().map(|_| self.new_vector(depth)).collect();
+        let carried = current.iter().copied().zip(initial.iter().copied()).collect();
+        self.scopes.push(Scope { carried, ..Scope::default() });
+        current
+    }
+
+    /// Closes the innermost loop, which carries `next` onward, and returns their last values.
+    pub fn close_loop(&mut self, count: usize, next: &[Vector]) -> Vec<Vector> {
+        let Scope { body, cursors, carried, .. } = self.scopes.pop().unwrap_or_default();
+        let depth = self.depth();
+        let carry =
+            |(&(current, initial), &next)| Carry { current, initial, next, result: self.new_vector(depth) };
+        let carried: Vec<_> = carried.iter().zip(next).map(carry).collect();
+        let results = carried.iter().map(|carry| carry.result).collect();
+        self.push(Stmt::Loop(Box::new(Loop { count, cursors, carried, body })));
+        results
+    }
+
+    /// The kernel. Each cursor's step is multiplied by `scale` of its pointer, for the steps through
+    /// tables whose rows were still growing when the cursor was made.
+    pub fn finish(mut self, scale: impl Fn(Pointer) -> i64) -> Kernel {
+        let mut body = self.scopes.swap_remove(0).body;
+        let mut pending = vec![&mut body];
+        while let Some(stmts) = pending.pop() {
+            for stmt in stmts {
+                if let Stmt::Loop(inner) = stmt {
+                    inner.cursors.iter_mut().for_each(|cursor| cursor.step *= scale(cursor.pointer));
+                    pending.push(&mut inner.body);
+                }
+            }
+        }
+        Kernel {
+            width: self.width,
+            parameters: self.parameters,
+            pointers: self.pointer_depths.len() as u32,
+            vectors: self.vector_depths.len() as u32,
+            body,
+        }
+    }
+
+    fn push(&mut self, stmt: Stmt) {
+        let depth = self.depth();
+        self.scopes[depth].body.push(stmt);
+    }
+
+    fn new_vector(&mut self, depth: usize) -> Vector {
+        self.vector_depths.push(depth);
+        Vector(self.vector_depths.len() as u32 - 1)
+    }
+
+    fn new_pointer(&mut self, depth: usize) -> Pointer {
+        self.pointer_depths.push(depth);
+        Pointer(self.pointer_depths.len() as u32 - 1)
+    }
+}

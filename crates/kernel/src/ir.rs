@@ -1,0 +1,327 @@
+//! Kernels: counted loops over vectors, in SSA form.
+//!
+//! A kernel never loads what it stores, so a load may move to wherever its pointer is in scope.
+
+use smallvec::{SmallVec, smallvec};
+
+use crate::{Lane, MAX_WIDTH};
+
+/// A value of [`Kernel::width`] bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Vector(pub u32);
+
+/// A position in the memory behind one of a kernel's parameters.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Pointer(pub u32);
+
+/// A constant distance from a pointer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Address {
+    /// Where it counts from.
+    pub pointer: Pointer,
+    /// The distance in bytes.
+    pub offset: i64,
+}
+
+impl Address {
+    /// The address `bytes` further on.
+    #[must_use]
+    pub fn plus(self, bytes: i64) -> Self {
+        Self { offset: self.offset + bytes, ..self }
+    }
+}
+
+/// One byte for each of a vector's; those past the kernel's width mean nothing.
+pub type Bytes = [u8; MAX_WIDTH];
+
+/// The entries of a [`Shuffle`](Op::Shuffle)'s mask. Below `SECOND`, one names a byte of the first vector.
+pub mod pick {
+    /// Added to the index of a byte of the second vector.
+    pub const SECOND: u8 = crate::MAX_WIDTH as u8;
+    /// Gives zero.
+    pub const ZERO: u8 = 0x80;
+    /// Gives whatever is cheapest.
+    pub const ANY: u8 = 0xff;
+}
+
+/// A function that takes pointers and returns nothing but a possible [`Fault`].
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Kernel {
+    /// The bytes in each vector.
+    pub width: usize,
+    /// The pointers that the caller passes, in order.
+    pub parameters: Vec<Pointer>,
+    /// One more than the highest [`Pointer`].
+    pub pointers: u32,
+    /// One more than the highest [`Vector`].
+    pub vectors: u32,
+    /// What it does.
+    pub body: Vec<Stmt>,
+}
+
+/// One action of a kernel.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Stmt {
+    /// Defines a vector for the rest of the enclosing body.
+    Let(Vector, Op),
+    /// Writes `bytes` bytes of `value`, starting with byte `from`.
+    Store {
+        /// The first byte written.
+        to: Address,
+        /// The source.
+        value: Vector,
+        /// A multiple of `bytes`.
+        from: u8,
+        /// A power of two.
+        bytes: u8,
+    },
+    /// Repeats a body.
+    Loop(Box<Loop>),
+    /// Defines a pointer by an index that comes from data.
+    Index(Box<Index>),
+    /// Leaves the kernel with a fault if any bit of the vector is set.
+    Check(Vector, Fault),
+}
+
+/// A body that runs a fixed number of times.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Loop {
+    /// The number of iterations, at least 1.
+    pub count: usize,
+    /// The pointers that move with the iteration.
+    pub cursors: Vec<Cursor>,
+    /// The vectors that one iteration hands to the next.
+    pub carried: Vec<Carry>,
+    /// One iteration.
+    pub body: Vec<Stmt>,
+}
+
+/// `pointer = start + iteration · step`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[allow(missing_docs, reason = "the formula names them")]
+pub struct Cursor {
+    pub pointer: Pointer,
+    pub start: Pointer,
+    pub step: i64,
+}
+
+/// A vector that is carried around a loop.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Carry {
+    /// The value within an iteration.
+    pub current: Vector,
+    /// What it is in the first one.
+    pub initial: Vector,
+    /// What it is in the following one.
+    pub next: Vector,
+    /// What `next` was in the last one. It is in scope after the loop.
+    pub result: Vector,
+}
+
+/// `pointer = start + index · step`, or [`Fault::IndexOutOfRange`] unless `0 ≤ index < limit`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[allow(missing_docs, reason = "the formula names them")]
+pub struct Index {
+    pub pointer: Pointer,
+    pub start: Pointer,
+    pub step: i64,
+    /// Where the index is stored.
+    pub index: Address,
+    /// `I32` or `I64`.
+    pub lane: Lane,
+    pub limit: usize,
+}
+
+/// Why a kernel stopped early. It returns this code in the low byte, with the index above it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Fault {
+    /// An index that comes from data is out of range.
+    IndexOutOfRange = 1,
+    /// An integer is divided by zero.
+    DivisionByZero,
+    /// A function has no value for its argument.
+    OutsideDomain,
+}
+
+impl Fault {
+    /// The fault and the offending index in what a kernel returned.
+    pub fn decode(status: i64) -> Option<(Self, i64)> {
+        let all = [Self::IndexOutOfRange, Self::DivisionByZero, Self::OutsideDomain];
+        all.into_iter().find(|&fault| fault as i64 == status & 0xff).map(|fault| (fault, status >> 8))
+    }
+}
+
+/// How a vector is computed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Op {
+    /// These bytes.
+    Literal(Bytes),
+    /// From memory, at any alignment.
+    Load(Load, Address),
+    /// Each of two blocks from an address of its own.
+    LoadBlocks([Address; 2]),
+    /// For each 32-bit lane `i`, the four bytes at `table + (i mod entries) · stride`.
+    Gather {
+        /// The first entry.
+        table: Address,
+        /// A power of two.
+        entries: u32,
+        /// 1, 2 or 4.
+        stride: u8,
+        /// The lanes.
+        index: Vector,
+    },
+    /// Lane by lane.
+    Unary(Unary, Lane, Vector),
+    /// Lane by lane.
+    Binary(Binary, Lane, Vector, Vector),
+    /// Left by a positive amount, right by a negative one; signed lanes keep their sign.
+    Shift(Lane, Vector, i8),
+    /// `a · b + c` in `F32`, rounded once.
+    MulAdd(Vector, Vector, Vector),
+    /// The second vector where a lane of the first has its top bit set, else the third.
+    Select(Lane, Vector, Vector, Vector),
+    /// Converts from the first type to the second as many leading lanes as both have. Integers only
+    /// widen. A float is truncated, and gives anything if it does not fit.
+    Convert(Lane, Lane, Vector),
+    /// In each block, the signed lanes of one vector and then the other, saturated to half their size.
+    Narrow(Lane, Vector, Vector),
+    /// Bytes of two vectors, as [`pick`] describes. Masks that keep bytes within their block, move
+    /// whole blocks, or move the words of a single vector are cheap.
+    Shuffle(Vector, Vector, Bytes),
+    /// In each block, the bytes of the first vector that the second one's low four bits name, or zero
+    /// where its top bit is set.
+    Swizzle(Vector, Vector),
+    /// The first vector's `I32` lanes, plus the products of the other two's `I16` or `I8` lanes that
+    /// lie in the same bytes.
+    Dot(Lane, Vector, Vector, Vector),
+    /// A library function of one or two `F32`, lane by lane.
+    Call(Function, Vector, Vector),
+}
+
+impl Op {
+    /// The vectors that it reads.
+    pub fn operands(&self) -> SmallVec<[Vector; 3]> {
+        match *self {
+            Self::Literal(_) | Self::Load(..) | Self::LoadBlocks(_) => smallvec![],
+            Self::Gather { index: a, .. }
+            | Self::Unary(_, _, a)
+            | Self::Shift(_, a, _)
+            | Self::Convert(_, _, a) => {
+                smallvec![a]
+            }
+            Self::Binary(_, _, a, b)
+            | Self::Narrow(_, a, b)
+            | Self::Shuffle(a, b, _)
+            | Self::Swizzle(a, b)
+            | Self::Call(_, a, b) => smallvec![a, b],
+            Self::MulAdd(a, b, c) | Self::Select(_, a, b, c) | Self::Dot(_, a, b, c) => smallvec![a, b, c],
+        }
+    }
+
+    /// The addresses that it reads, with the number of bytes at each.
+    pub fn reads(&self, width: usize) -> SmallVec<[(Address, usize); 2]> {
+        match *self {
+            Self::Load(load, address) => smallvec![(address, load.bytes(width))],
+            Self::LoadBlocks(addresses) => addresses.iter().map(|&address| (address, crate::BLOCK)).collect(),
+            Self::Gather { table, entries, stride, .. } => {
+                smallvec![(table, (entries as usize).saturating_sub(1) * usize::from(stride) + 4)]
+            }
+            _ => smallvec![],
+        }
+    }
+}
+
+/// How bytes in memory become a vector.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Load {
+    /// As they are.
+    Whole,
+    /// This many, repeated: a power of two up to a block.
+    Splat(u8),
+    /// Integers of the first type, widened to the second.
+    Widen(Lane, Lane),
+}
+
+impl Load {
+    /// The bytes that it reads.
+    pub fn bytes(self, width: usize) -> usize {
+        match self {
+            Self::Whole => width,
+            Self::Splat(bytes) => bytes.into(),
+            Self::Widen(from, to) => width / to.size() * from.size(),
+        }
+    }
+}
+
+/// A function of one float.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[allow(missing_docs, reason = "named as in IEEE 754")]
+pub enum Unary {
+    Sqrt,
+    Floor,
+    Ceil,
+    Trunc,
+    /// Ties go to even.
+    Nearest,
+}
+
+/// A function of two lanes. Integers wrap, and a comparison gives all ones or all zeros.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[allow(missing_docs, reason = "most need no words")]
+pub enum Binary {
+    Add,
+    Sub,
+    Mul,
+    /// Integers truncate, and give anything for a zero divisor.
+    Div,
+    /// `a < b ? a : b`, also for NaN.
+    Min,
+    /// `a > b ? a : b`, also for NaN.
+    Max,
+    And,
+    Or,
+    Xor,
+    Equal,
+    Less,
+    /// For floats only.
+    LessEqual,
+    /// 32-bit lanes, by 0 to 31.
+    ShiftLeft,
+    /// 32-bit lanes, by 0 to 31; signed lanes keep their sign.
+    ShiftRight,
+    /// `(a · b + 2^30) >> 31` on `I32`, unless both are the least value.
+    MulRoundHigh,
+    /// The 64-bit products of the even `I32` lanes.
+    MulEven,
+}
+
+/// A function that kernels reach through a table, so that code embeds no address.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[allow(missing_docs, reason = "named as in C")]
+pub enum Function {
+    Cos,
+    Erfc,
+    Exp,
+    Expm1,
+    Fmod,
+    Log,
+    Pow,
+    Sin,
+    Tanh,
+}
+
+impl Function {
+    /// Every function, in the order of the table.
+    pub const ALL: [Self; 9] = [
+        Self::Cos,
+        Self::Erfc,
+        Self::Exp,
+        Self::Expm1,
+        Self::Fmod,
+        Self::Log,
+        Self::Pow,
+        Self::Sin,
+        Self::Tanh,
+    ];
+}

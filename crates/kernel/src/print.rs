@@ -1,0 +1,171 @@
+//! The text form of kernels and plans.
+
+use std::fmt::{self, Display, Formatter};
+
+use crate::{Address, Argument, Control, Kernel, Load, Op, Plan, Pointer, Step, Stmt, Vector, pick};
+
+impl Display for Vector {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        write!(f, "v{}", self.0)
+    }
+}
+
+impl Display for Pointer {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        write!(f, "p{}", self.0)
+    }
+}
+
+impl Display for Address {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        match self.offset {
+            0 => write!(f, "[{}]", self.pointer),
+            offset => write!(f, "[{}{offset:+}]", self.pointer),
+        }
+    }
+}
+
+impl Display for Argument {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        match self.offset {
+            0 => write!(f, "b{}", self.buffer.0),
+            offset => write!(f, "b{}{offset:+}", self.buffer.0),
+        }
+    }
+}
+
+fn joined<T: ToString>(items: impl IntoIterator<Item = T>, separator: &str) -> String {
+    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(separator)
+}
+
+fn name(of: impl fmt::Debug) -> String {
+    format!("{of:?}").to_lowercase()
+}
+
+/// The shortest part of `bytes` that repeats, as a little-endian number.
+fn literal(bytes: &[u8]) -> String {
+    let repeats = |&period: &usize| bytes.chunks(period).all(|chunk| chunk == &bytes[..period]);
+    let period = [1, 2, 4, 8, 16].into_iter().find(repeats).unwrap_or(bytes.len());
+    joined(bytes[..period].iter().rev().map(|byte| format!("{byte:02x}")), "")
+}
+
+fn mask(bytes: &[u8]) -> String {
+    let entry = |&byte: &u8| match byte {
+        pick::ANY => "_".into(),
+        pick::ZERO => "z".into(),
+        byte if byte >= pick::SECOND => format!("{}'", byte - pick::SECOND),
+        byte => byte.to_string(),
+    };
+    joined(bytes.iter().map(entry), " ")
+}
+
+fn operation(op: &Op, width: usize) -> String {
+    let operands = joined(op.operands(), ", ");
+    match *op {
+        Op::Literal(bytes) => format!("repeat 0x{}", literal(&bytes[..width])),
+        Op::Load(Load::Whole, address) => format!("load {address}"),
+        Op::Load(Load::Splat(bytes), address) => format!("load.splat{} {address}", 8 * u32::from(bytes)),
+        Op::Load(Load::Widen(from, to), address) => format!("load.{from}.{to} {address}"),
+        Op::LoadBlocks([low, high]) => format!("load.blocks {low}, {high}"),
+        Op::Gather { table, entries, stride, .. } => {
+            format!("gather {table} + {operands} % {entries} * {stride}")
+        }
+        Op::Unary(op, lane, _) => format!("{}.{lane} {operands}", name(op)),
+        Op::Binary(op, lane, ..) => format!("{}.{lane} {operands}", name(op)),
+        Op::Shift(lane, _, amount) => format!("shift.{lane} {operands}, {amount}"),
+        Op::MulAdd(..) => format!("muladd {operands}"),
+        Op::Select(lane, ..) => format!("select.{lane} {operands}"),
+        Op::Convert(from, to, _) => format!("convert.{from}.{to} {operands}"),
+        Op::Narrow(to, ..) => format!("narrow.{to} {operands}"),
+        Op::Shuffle(.., bytes) => format!("shuffle {operands} <{}>", mask(&bytes[..width])),
+        Op::Swizzle(..) => format!("swizzle {operands}"),
+        Op::Dot(lane, ..) => format!("dot.{lane} {operands}"),
+        Op::Call(function, ..) => format!("call.{} {operands}", name(function)),
+    }
+}
+
+fn statements(f: &mut Formatter<'_>, body: &[Stmt], width: usize, depth: usize) -> fmt::Result {
+    let indent = "  ".repeat(depth);
+    for stmt in body {
+        match stmt {
+            Stmt::Let(vector, op) => writeln!(f, "{indent}{vector} = {}", operation(op, width))?,
+            Stmt::Store { to, value, bytes, .. } if usize::from(*bytes) == width => {
+                writeln!(f, "{indent}store {to}, {value}")?;
+            }
+            Stmt::Store { to, value, from, bytes } => {
+                writeln!(f, "{indent}store {to}, {value}[{from}..{}]", from.saturating_add(*bytes))?;
+            }
+            Stmt::Index(at) => {
+                let (pointer, start, lane, index) = (at.pointer, at.start, at.lane, at.index);
+                writeln!(f, "{indent}{pointer} = {start} + {} * ({lane} {index} < {})", at.step, at.limit)?;
+            }
+            Stmt::Check(mask, fault) => writeln!(f, "{indent}check {mask} else {fault:?}")?,
+            Stmt::Loop(inner) => {
+                let cursors =
+                    inner.cursors.iter().map(|c| format!("{} = {} by {}", c.pointer, c.start, c.step));
+                let carried = inner.carried.iter().map(|c| format!("{} = {}", c.current, c.initial));
+                writeln!(f, "{indent}loop {} ({})", inner.count, joined(cursors.chain(carried), ", "))?;
+                statements(f, &inner.body, width, depth + 1)?;
+                if !inner.carried.is_empty() {
+                    let results = joined(inner.carried.iter().map(|carry| carry.result), ", ");
+                    let next = joined(inner.carried.iter().map(|carry| carry.next), ", ");
+                    writeln!(f, "{indent}{results} = carried {next}")?;
+                }
+            }
+        }
+    }
+    Ok(())
+}
+
+impl Display for Kernel {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        writeln!(f, "({}), {}-bit vectors", joined(&self.parameters, ", "), 8 * self.width)?;
+        statements(f, &self.body, self.width, 1)
+    }
+}
+
+fn controls(f: &mut Formatter<'_>, plan: &Plan, body: &[Control], depth: usize) -> fmt::Result {
+    let indent = "  ".repeat(depth);
+    for control in body {
+        match control {
+            Control::Step(index) => match &plan.steps[*index] {
+                Step::Kernels { tasks, .. } => {
+                    for (thread, task) in tasks.iter().enumerate() {
+                        let calls = task
+                            .iter()
+                            .map(|call| format!("k{}({})", call.kernel, joined(&call.arguments, ", ")));
+                        writeln!(f, "{indent}step {index}, task {thread}: {}", joined(calls, "; "))?;
+                    }
+                }
+                Step::Host { inputs, outputs } => {
+                    let [inputs, outputs] =
+                        [inputs, outputs].map(|ids| joined(ids.iter().map(|id| format!("b{}", id.0)), ", "));
+                    writeln!(f, "{indent}step {index}: {outputs} = host({inputs})")?;
+                }
+            },
+            Control::If { condition, then, otherwise } => {
+                writeln!(f, "{indent}if b{}", condition.0)?;
+                controls(f, plan, then, depth + 1)?;
+                writeln!(f, "{indent}else")?;
+                controls(f, plan, otherwise, depth + 1)?;
+            }
+            Control::While { test, condition, body } => {
+                writeln!(f, "{indent}loop")?;
+                controls(f, plan, test, depth + 1)?;
+                writeln!(f, "{indent}while b{}", condition.0)?;
+                controls(f, plan, body, depth + 1)?;
+            }
+        }
+    }
+    Ok(())
+}
+
+impl Display for Plan {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        for (index, buffer) in self.buffers.iter().enumerate().filter(|(_, buffer)| buffer.bytes > 0) {
+            writeln!(f, "b{index}: {}[{:?}]", name(buffer.region), buffer.range())?;
+        }
+        controls(f, self, &self.run, 0)?;
+        self.kernels.iter().enumerate().try_for_each(|(index, kernel)| write!(f, "\nk{index}{kernel}"))
+    }
+}

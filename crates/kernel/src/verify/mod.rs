@@ -1,0 +1,220 @@
+//! Proves a plan safe to run. It checks that:
+//!
+//! 1. every vector and pointer is defined once, before its uses and in a body that encloses them;
+//! 2. every buffer lies in its region;
+//! 3. every store lies in its argument's buffer, which is not constant, and every load lies in its
+//!    argument's buffer or the [`SLACK`] after it, whatever the indices that come from data;
+//! 4. no call reads a buffer that overlaps one that it writes, and neither does a host step;
+//! 5. tasks that run at once write disjoint bytes, and read no buffer that one of them writes.
+//!
+//! Shapes are static, so all of this is arithmetic on constants.
+
+mod footprint;
+#[cfg(test)]
+mod tests;
+
+use std::ops::{Deref, Range};
+
+pub use footprint::Footprint;
+use footprint::Reach;
+
+use crate::{Buffer, BufferId, Call, Control, Plan, Region, SLACK, Step, Task};
+
+/// Why a plan is not safe to run. Each is a fault of the compiler, not of the model.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[allow(missing_docs, reason = "the messages say it")]
+pub enum VerifyError {
+    #[error("a kernel is malformed: {0}")]
+    Malformed(&'static str),
+    #[error("the plan names a {0} that it does not have")]
+    Dangling(&'static str),
+    #[error("buffer {0} does not lie in its region")]
+    OutsideRegion(usize),
+    #[error("kernel {kernel} reaches bytes {reach:?} of buffer {buffer}, which has {bytes}")]
+    OutOfBounds { kernel: usize, buffer: usize, reach: Range<i128>, bytes: usize },
+    #[error("step {0} writes a constant")]
+    WritesConstant(usize),
+    #[error("step {0} writes memory that it reads")]
+    Aliased(usize),
+    #[error("the tasks of step {0} may write the same bytes")]
+    Race(usize),
+}
+
+/// A plan that has passed the verifier, which is the only kind that the runtime takes.
+#[derive(Debug)]
+pub struct VerifiedPlan(Plan);
+
+impl Deref for VerifiedPlan {
+    type Target = Plan;
+
+    fn deref(&self) -> &Plan {
+        &self.0
+    }
+}
+
+impl VerifiedPlan {
+    /// Checks `plan`.
+    pub fn new(plan: Plan) -> Result<Self, VerifyError> {
+        let footprints = plan.kernels.iter().map(Footprint::of).collect::<Result<Vec<_>, _>>()?;
+        for (index, buffer) in plan.buffers.iter().enumerate() {
+            if buffer.range().end > plan.region_bytes(buffer.region).min(isize::MAX as usize) {
+                return Err(VerifyError::OutsideRegion(index));
+            }
+        }
+        let verifier = Verifier { plan: &plan, footprints: &footprints };
+        (0..plan.steps.len()).try_for_each(|step| verifier.step(step))?;
+        verifier.controls(&plan.run)?;
+        Ok(Self(plan))
+    }
+}
+
+/// The buffers that some work reads and writes.
+#[derive(Default)]
+struct Touched {
+    read: Vec<Buffer>,
+    written: Vec<Buffer>,
+}
+
+impl Touched {
+    fn is_aliased(&self) -> bool {
+        let spans = |buffers: &[Buffer], side: usize| {
+            let span = move |b: &Buffer| (b.region, b.offset as i128..b.range().end as i128, side);
+            buffers.iter().map(span).collect::<Vec<_>>()
+        };
+        owners_overlap([spans(&self.read, 0), spans(&self.written, 1)].concat())
+    }
+}
+
+/// Whether two ranges with the same key and different owners share a byte.
+fn owners_overlap<Key: Ord + Copy>(mut spans: Vec<(Key, Range<i128>, usize)>) -> bool {
+    spans.retain(|(_, range, _)| !range.is_empty());
+    spans.sort_unstable_by_key(|(key, range, _)| (*key, range.start));
+    let mut furthest: Option<(Key, i128, usize)> = None;
+    for (key, range, owner) in spans {
+        match furthest {
+            Some((open, end, other)) if open == key && range.start < end && other != owner => return true,
+            Some((open, end, _)) if open == key && range.end <= end => {}
+            _ => furthest = Some((key, range.end, owner)),
+        }
+    }
+    false
+}
+
+/// Whether tasks provably write different bytes of each buffer in `shared`: different stretches, or
+/// with a `pitch`, different columns.
+pub fn writes_are_disjoint(
+    tasks: &[Task],
+    pitch: Option<usize>,
+    footprints: &[Footprint],
+    shared: impl Fn(BufferId) -> bool,
+) -> bool {
+    let mut spans = Vec::new();
+    for (owner, call) in
+        tasks.iter().enumerate().flat_map(|(owner, task)| task.iter().map(move |call| (owner, call)))
+    {
+        let reaches = call.arguments.iter().zip(&footprints[call.kernel].parameters);
+        for (argument, reach) in reaches.filter(|(argument, _)| shared(argument.buffer)) {
+            let ranges = match pitch {
+                Some(pitch) => reach.written_columns(argument.offset, pitch),
+                None => reach.written.iter().map(|range| shifted(range, argument.offset)).collect(),
+            };
+            spans.extend(ranges.into_iter().map(|range| (argument.buffer, range, owner)));
+        }
+    }
+    !owners_overlap(spans)
+}
+
+fn shifted(range: &Range<i128>, by: i64) -> Range<i128> {
+    range.start.saturating_add(by.into())..range.end.saturating_add(by.into())
+}
+
+struct Verifier<'a> {
+    plan: &'a Plan,
+    footprints: &'a [Footprint],
+}
+
+impl Verifier<'_> {
+    fn buffer(&self, id: BufferId) -> Result<Buffer, VerifyError> {
+        self.plan.buffers.get(id.0).copied().ok_or(VerifyError::Dangling("buffer"))
+    }
+
+    fn step(&self, index: usize) -> Result<(), VerifyError> {
+        let exclusive = |touched: &Touched| {
+            if touched.written.iter().any(|buffer| buffer.region == Region::Constants) {
+                return Err(VerifyError::WritesConstant(index));
+            }
+            if touched.is_aliased() { Err(VerifyError::Aliased(index)) } else { Ok(()) }
+        };
+        let (tasks, pitch) = match &self.plan.steps[index] {
+            Step::Kernels { tasks, pitch } => (tasks, *pitch),
+            Step::Host { inputs, outputs } => {
+                let buffers =
+                    |ids: &[BufferId]| ids.iter().map(|&id| self.buffer(id)).collect::<Result<_, _>>();
+                return exclusive(&Touched { read: buffers(inputs)?, written: buffers(outputs)? });
+            }
+        };
+        let (mut all, mut written) = (Touched::default(), Vec::new());
+        for call in tasks.iter().flatten() {
+            let touched = self.call(call, &mut written)?;
+            exclusive(&touched)?;
+            all.read.extend(touched.read.into_iter().filter(|buffer| buffer.region != Region::Scratch));
+            all.written.extend(touched.written.into_iter().filter(|buffer| buffer.region != Region::Scratch));
+        }
+        if tasks.len() < 2 {
+            return Ok(());
+        }
+        exclusive(&all)?;
+        let shared = |id: BufferId| self.plan.buffers[id.0].region != Region::Scratch;
+        let place = |id: BufferId| {
+            let buffer = self.plan.buffers[id.0];
+            (buffer.region, buffer.offset as i128..buffer.range().end as i128, id.0)
+        };
+        let buffers_overlap =
+            owners_overlap(written.into_iter().filter(|&id| shared(id)).map(place).collect());
+        if buffers_overlap || !writes_are_disjoint(tasks, pitch, self.footprints, shared) {
+            return Err(VerifyError::Race(index));
+        }
+        Ok(())
+    }
+
+    fn call(&self, call: &Call, written_ids: &mut Vec<BufferId>) -> Result<Touched, VerifyError> {
+        let footprint = self.footprints.get(call.kernel).ok_or(VerifyError::Dangling("kernel"))?;
+        if footprint.parameters.len() != call.arguments.len() {
+            return Err(VerifyError::Dangling("parameter"));
+        }
+        let mut touched = Touched::default();
+        for (argument, Reach { read, written, .. }) in call.arguments.iter().zip(&footprint.parameters) {
+            let buffer = self.buffer(argument.buffer)?;
+            let within = |range: &Range<i128>, slack: usize| {
+                let reach = shifted(range, argument.offset);
+                if reach.start >= 0 && reach.end <= buffer.bytes as i128 + slack as i128 {
+                    return Ok(buffer);
+                }
+                let (kernel, bytes) = (call.kernel, buffer.bytes);
+                Err(VerifyError::OutOfBounds { kernel, buffer: argument.buffer.0, reach, bytes })
+            };
+            if let Some(range) = read {
+                touched.read.push(within(range, SLACK)?);
+            }
+            if let Some(range) = written {
+                touched.written.push(within(range, 0)?);
+                written_ids.push(argument.buffer);
+            }
+        }
+        Ok(touched)
+    }
+
+    fn controls(&self, controls: &[Control]) -> Result<(), VerifyError> {
+        controls.iter().try_for_each(|control| match control {
+            Control::Step(index) if *index < self.plan.steps.len() => Ok(()),
+            Control::Step(_) => Err(VerifyError::Dangling("step")),
+            Control::If { condition, then: first, otherwise: second }
+            | Control::While { condition, test: first, body: second } => {
+                if self.buffer(*condition)?.bytes == 0 {
+                    return Err(VerifyError::Dangling("condition"));
+                }
+                self.controls(first).and_then(|()| self.controls(second))
+            }
+        })
+    }
+}

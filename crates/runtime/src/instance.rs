@@ -1,0 +1,143 @@
+//! Runs a plan on memory and threads of its own.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use fusenest_kernel::{BufferId, Call, Control, Fault, Step};
+
+use crate::memory::Memory;
+use crate::task::Task;
+use crate::workers::Workers;
+use crate::{Executable, LoadError, RunError};
+
+/// What a plan leaves to whoever runs it.
+pub trait Host {
+    /// Why it may end a run.
+    type Error;
+
+    /// Does the work of the [`Step::Host`] with this index.
+    fn step(&mut self, index: usize, memory: &mut Buffers) -> Result<(), Self::Error>;
+
+    /// Allows one more iteration of the loop that tests `condition`.
+    fn iterate(&mut self, condition: BufferId) -> Result<(), Self::Error>;
+}
+
+/// An instance's memory on loan. Unlike `&mut Memory`, it cannot be swapped for another's.
+pub struct Buffers<'a>(&'a mut Memory);
+
+impl Buffers<'_> {
+    /// A buffer's bytes.
+    pub fn get(&self, id: BufferId) -> &[u8] {
+        self.0.buffer(id)
+    }
+
+    /// A buffer's bytes, for writing. A constant has none.
+    pub fn get_mut(&mut self, id: BufferId) -> &mut [u8] {
+        self.0.buffer_mut(id)
+    }
+}
+
+/// One user's memory and threads for an [`Executable`].
+pub struct Instance {
+    executable: Arc<Executable>,
+    workers: Workers,
+    /// The tasks of each step. A host step has none.
+    steps: Vec<Vec<Task>>,
+    memory: Memory,
+}
+
+impl Instance {
+    /// Allocates the memory. Threads start when a step first needs them.
+    pub fn new(executable: Arc<Executable>) -> Result<Self, LoadError> {
+        let memory = Memory::new(Arc::clone(&executable))?;
+        let resolve = |(number, calls): (usize, &Vec<Call>)| {
+            let mut task = Task::default();
+            for call in calls {
+                let addresses = call.arguments.iter().map(|argument| {
+                    memory.address(argument.buffer, number).wrapping_offset(argument.offset as isize)
+                });
+                task.push(executable.function(call.kernel), addresses);
+            }
+            task
+        };
+        let tasks = |step: &Step| match step {
+            Step::Kernels { tasks, .. } => tasks.iter().enumerate().map(resolve).collect(),
+            Step::Host { .. } => Vec::new(),
+        };
+        let steps = executable.plan().steps.iter().map(tasks).collect();
+        Ok(Self { workers: Workers::default(), steps, memory, executable })
+    }
+
+    /// A buffer's bytes.
+    pub fn buffer(&self, id: BufferId) -> &[u8] {
+        self.memory.buffer(id)
+    }
+
+    /// A buffer's bytes, for writing. A constant has none.
+    pub fn buffer_mut(&mut self, id: BufferId) -> &mut [u8] {
+        self.memory.buffer_mut(id)
+    }
+
+    /// Runs the plan once. If `times` has an entry for a step, the step's time is added to it.
+    pub fn run<H: Host>(&mut self, host: &mut H, times: &mut [Duration]) -> Result<(), RunError<H::Error>> {
+        let Self { executable, workers, steps, memory } = self;
+        Run { all: &executable.plan().steps, steps, workers, memory, host, times }
+            .controls(&executable.plan().run)
+    }
+}
+
+struct Run<'a, H> {
+    all: &'a [Step],
+    steps: &'a [Vec<Task>],
+    workers: &'a mut Workers,
+    memory: &'a mut Memory,
+    host: &'a mut H,
+    times: &'a mut [Duration],
+}
+
+impl<H: Host> Run<'_, H> {
+    fn controls(&mut self, controls: &[Control]) -> Result<(), RunError<H::Error>> {
+        for control in controls {
+            match control {
+                &Control::Step(index) if index < self.times.len() => {
+                    let start = Instant::now();
+                    self.step(index)?;
+                    self.times[index] += start.elapsed();
+                }
+                &Control::Step(index) => self.step(index)?,
+                Control::If { condition, then, otherwise } => {
+                    self.controls(if self.holds(*condition) { then } else { otherwise })?;
+                }
+                Control::While { test, condition, body } => {
+                    while self.controls(test).map(|()| self.holds(*condition))? {
+                        self.host.iterate(*condition).map_err(RunError::Host)?;
+                        self.controls(body)?;
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn holds(&self, condition: BufferId) -> bool {
+        self.memory.buffer(condition).first().is_some_and(|&byte| byte != 0)
+    }
+
+    #[inline]
+    fn step(&mut self, index: usize) -> Result<(), RunError<H::Error>> {
+        let status = match &self.steps[index][..] {
+            [] if matches!(self.all[index], Step::Host { .. }) => {
+                return self.host.step(index, &mut Buffers(self.memory)).map_err(RunError::Host);
+            }
+            // SAFETY: the task was resolved from the verified plan against this memory, which is
+            // borrowed mutably, and the instance keeps the code alive.
+            [task] => unsafe { task.run() },
+            // SAFETY: likewise, and they are the tasks of one step.
+            tasks => unsafe { self.workers.run(tasks) },
+        };
+        match Fault::decode(status) {
+            None => Ok(()),
+            Some((fault, at)) => Err(RunError::Fault { step: index, fault, index: at }),
+        }
+    }
+}
