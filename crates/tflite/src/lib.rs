@@ -1,1 +1,56 @@
-//! Internal to fusenest: the reader of .tflite and .circle files.
+//! The reader of `.tflite` and `.circle` files for [fusenest](https://docs.rs/fusenest).
+//!
+//! This crate is internal. Its items may change in any release.
+//!
+//! [`import`] takes any bytes. It finds the model in them (`container`), reads its tables with every
+//! access checked (`file`), and turns them into a [`Module`] (`translate`). It checks the file's
+//! structure only: whether an operator's types and shapes fit is for the graph's shape rules to say.
+
+#![forbid(unsafe_code)]
+
+mod container;
+mod error;
+mod file;
+mod translate;
+
+use std::sync::Arc;
+
+use fusenest_graph::{Limit, Limits, Module, TensorType};
+
+pub use container::{AttachedFile, Format, read_c_array};
+pub use error::{ImportError, TensorLabel};
+
+/// A model, with what its file says about it.
+#[derive(Clone, Debug)]
+pub struct Imported {
+    /// The graphs, which keep the numbers of the file's subgraphs. Further ones may follow.
+    pub module: Module,
+    /// The kind of file.
+    pub format: Format,
+    /// The converter's note.
+    pub description: String,
+    /// Each metadata entry's name and bytes.
+    pub metadata: Vec<(String, Vec<u8>)>,
+    /// The members of the zip archive that follows the model, such as lists of labels.
+    pub attached_files: Vec<AttachedFile>,
+    /// For each subgraph of the file its tensors, which `Value::file_index` refers to.
+    pub tensors: Vec<Vec<FileTensor>>,
+}
+
+/// A tensor as the file declares it.
+#[derive(Clone, Debug)]
+pub struct FileTensor {
+    /// The name, which may be empty or repeated.
+    pub name: Arc<str>,
+    /// The type. An operator's result may have another shape than the one declared.
+    pub ty: TensorType,
+    /// The axes that the file marks as resizable.
+    pub resizable_axes: Vec<usize>,
+}
+
+/// Reads a `.tflite` or `.circle` file, or C source that holds one as an array.
+pub fn import(bytes: &[u8], limits: &Limits) -> Result<Imported, ImportError> {
+    limits.check(Limit::FileBytes, bytes.len())?;
+    let (format, bytes) = container::find_model(bytes)?;
+    translate::model(&file::File::new(&bytes), format, limits)
+}

@@ -1,0 +1,96 @@
+//! What surrounds a model: its identifier, C source, an appended archive.
+
+mod archive;
+mod c_array;
+
+use std::borrow::Cow;
+
+pub use archive::AttachedFile;
+pub(crate) use archive::attached_files;
+pub use c_array::read_c_array;
+
+use crate::error::{ImportError, Result};
+
+/// The kind of a model file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    /// LiteRT's, formerly TensorFlow Lite's.
+    Tflite,
+    /// That of Samsung's ONE.
+    Circle,
+}
+
+impl Format {
+    fn of(bytes: &[u8]) -> Option<Self> {
+        match bytes.get(4..8)? {
+            b"TFL3" => Some(Self::Tflite),
+            b"CIR0" => Some(Self::Circle),
+            _ => None,
+        }
+    }
+}
+
+/// The FlatBuffer that `bytes` are, or that they spell out.
+pub(crate) fn find_model(bytes: &[u8]) -> Result<(Format, Cow<'_, [u8]>)> {
+    let model = match Format::of(bytes) {
+        None if foreign_format(bytes).is_none() => read_c_array(bytes)?.map_or(bytes.into(), Cow::Owned),
+        _ => bytes.into(),
+    };
+    match Format::of(&model) {
+        Some(format) => Ok((format, model)),
+        None => Err(ImportError::NotAModel(foreign_format(bytes).unwrap_or_else(|| guess(bytes)))),
+    }
+}
+
+/// What a file is, going by its first bytes, and the way out.
+fn foreign_format(bytes: &[u8]) -> Option<&'static str> {
+    let head = &bytes[..bytes.len().min(1024)];
+    let holds = |word: &[u8]| head.windows(word.len()).any(|window| window.eq_ignore_ascii_case(word));
+    let text = head.strip_prefix(b"\xef\xbb\xbf").unwrap_or(head).trim_ascii_start();
+    Some(match head {
+        [] => "the file is empty",
+        [0x1f, 0x8b, ..] => "it is compressed with gzip; unpack it first",
+        [b'P', b'K', 3, 4, ..] if holds(b"keras_version") || holds(b"model.weights.h5") => {
+            "it is a Keras model in a zip archive; convert it with the LiteRT converter"
+        }
+        [b'P', b'K', 3, 4, ..] if holds(b"data.pkl") => {
+            "it is a PyTorch checkpoint in a zip archive; convert the model to .tflite"
+        }
+        [b'P', b'K', 3, 4, ..] if holds(b".npy") => "it is a zip archive of NumPy arrays (.npz)",
+        // MediaPipe's .task bundles start with two bytes of padding.
+        [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..] | [0, 0, b'P', b'K', 3, 4, ..] => {
+            "it is a zip archive; unzip it and give the model inside"
+        }
+        [0x89, b'H', b'D', b'F', ..] => {
+            "it is an HDF5 file, probably a Keras model; convert it with the LiteRT converter"
+        }
+        [0x93, b'N', b'U', b'M', b'P', b'Y', ..] => "it is a NumPy array (.npy), which may be an input",
+        [0x89, b'P', b'N', b'G', ..] | [0xff, 0xd8, 0xff, ..] => "it is an image, which may be an input",
+        [b'G', b'G', b'U', b'F', ..] => "it is a GGUF model",
+        // Protocol buffers: a version number, then the tag of a nested message or a string.
+        [0x08, 1, 0x12, ..] if holds(b"VarHandleOp") || holds(b"serve") => {
+            "it is a TensorFlow SavedModel; convert it with the LiteRT converter"
+        }
+        [0x08, 1..=20, 0x12 | 0x1a | 0x22 | 0x28 | 0x32 | 0x3a | 0x42, ..] => {
+            "it is an ONNX model; convert it to .tflite"
+        }
+        _ if text.starts_with(b"version https://git-lfs") => {
+            "it is a Git LFS pointer; fetch the model with `git lfs pull`"
+        }
+        _ if text.starts_with(b"<") && (holds(b"<html") || holds(b"<!doctype") || holds(b"<head")) => {
+            "it is a web page (HTML); download the raw file instead"
+        }
+        _ if head.get(257..262) == Some(b"ustar") => "it is a tar archive; unpack it first",
+        _ => return None,
+    })
+}
+
+fn guess(bytes: &[u8]) -> &'static str {
+    if bytes.len() < 8 {
+        "the file is cut short before its identifier"
+    } else if bytes.iter().take(1024).all(|&byte| byte >= b' ' || byte.is_ascii_whitespace()) {
+        "it is text, and holds no C array of a model"
+    } else {
+        "it has neither the identifier TFL3 nor CIR0 at byte 4"
+    }
+}

@@ -1,0 +1,96 @@
+//! The contents of constants, as dense tensors with whole bytes for elements.
+
+use std::borrow::Cow;
+
+use fusenest_graph::{DType, Limit, Limits, Tensor, TensorType};
+use rustc_hash::FxHashMap;
+
+use super::sparse;
+use super::tensors::{Declaration, Encoding};
+use crate::error::{ImportError, Result};
+use crate::file::{File, Table};
+
+/// What decides a constant's bytes.
+#[derive(PartialEq, Eq, Hash)]
+struct Key {
+    data: *const u8,
+    bytes: usize,
+    /// For contents that are not simply copied.
+    expansion: Option<(Encoding, DType, Vec<usize>, Option<u64>)>,
+}
+
+/// The constants read so far. Tensors with one buffer share one copy of it.
+#[derive(Default)]
+pub(super) struct Constants {
+    known: FxHashMap<Key, Tensor>,
+    total_bytes: usize,
+}
+
+impl Constants {
+    pub fn read(&mut self, tensor: &Declaration, file: &File, limits: &Limits) -> Result<Tensor> {
+        let ty = &tensor.public.ty;
+        if ty.dtype == DType::Opaque {
+            return zeroed(ty.with_shape([0]));
+        }
+        let is_plain = tensor.encoding == Encoding::Plain && tensor.sparsity.is_none();
+        let expansion =
+            || (tensor.encoding, ty.dtype, ty.shape.clone(), tensor.sparsity.map(Table::identity));
+        let key =
+            Key { data: tensor.data.as_ptr(), bytes: ty.bytes(), expansion: (!is_plain).then(expansion) };
+        let stored = stored_bytes(tensor)?;
+        if let Some(known) = self.known.get(&key).and_then(|known| known.reinterpreted(ty.clone())) {
+            return Ok(known);
+        }
+
+        self.total_bytes = self.total_bytes.saturating_add(ty.bytes());
+        limits.check_tensor(ty)?;
+        limits.check(Limit::MemoryBytes, self.total_bytes)?;
+        file.charge(stored.len())?;
+        let elements = match tensor.encoding {
+            Encoding::Packed { bits } => Cow::Owned(unpacked(stored, bits, ty.dtype)),
+            _ => Cow::Borrowed(stored),
+        };
+        let contents = match tensor.sparsity {
+            None => Tensor::from_slice(ty.clone(), &elements[..ty.bytes()])
+                .ok_or(ImportError::OutOfMemory(ty.bytes()))?,
+            Some(sparsity) => {
+                let layout = sparse::Layout::read(sparsity, tensor)?;
+                let mut dense = zeroed(ty.clone())?;
+                layout.expand(&elements, &mut dense).map_err(|problem| tensor.label().error(problem))?;
+                dense
+            }
+        };
+        self.known.insert(key, contents.clone());
+        Ok(contents)
+    }
+}
+
+fn zeroed(ty: TensorType) -> Result<Tensor> {
+    let bytes = ty.bytes();
+    Tensor::zeroed(ty).map_err(|_| ImportError::OutOfMemory(bytes))
+}
+
+/// The part of a constant's buffer that holds its elements.
+fn stored_bytes<'a>(tensor: &Declaration<'a>) -> Result<&'a [u8]> {
+    let ty = &tensor.public.ty;
+    let needed = match tensor.encoding {
+        _ if tensor.sparsity.is_some() => tensor.data.len(),
+        Encoding::Packed { bits } => ty.elements().div_ceil(8 / bits),
+        _ => ty.bytes(),
+    };
+    tensor.data.get(..needed).ok_or_else(|| {
+        let found = tensor.data.len();
+        tensor.label().error(format!("needs {needed} bytes for {ty}, but its buffer has only {found}"))
+    })
+}
+
+fn unpacked(packed: &[u8], bits: usize, dtype: DType) -> Vec<u8> {
+    let element = |byte: u8, index: usize| {
+        let topmost = byte << (8 - bits * (index + 1));
+        match dtype {
+            DType::I8 => (topmost.cast_signed() >> (8 - bits)).cast_unsigned(),
+            _ => topmost >> (8 - bits),
+        }
+    };
+    packed.iter().flat_map(|&byte| (0..8 / bits).map(move |index| element(byte, index))).collect()
+}

@@ -1,0 +1,202 @@
+//! Control flow and variables.
+//!
+//! A resource variable's handle never becomes a value: which variable it stands for is settled
+//! here. A subgraph that takes handles is translated once for each set of them, without those inputs.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use fusenest_graph::{DType, GraphId, Op, TensorType, ValueId, Variable, VariableId};
+use rustc_hash::FxHashMap;
+
+use super::operator::{Operator, Refusal};
+use super::subgraph::{Builder, Slot};
+use super::tensors::Declaration;
+use crate::error::Result;
+
+/// Positions among a subgraph's inputs in rising order, with the variable that each one stands for.
+type Handles = Vec<(usize, VariableId)>;
+
+/// A subgraph to translate.
+pub(super) struct Instance {
+    pub id: GraphId,
+    pub subgraph: usize,
+    handles: Handles,
+}
+
+impl Instance {
+    pub fn handle(&self, position: usize) -> Option<VariableId> {
+        let found = self.handles.binary_search_by_key(&position, |&(position, _)| position);
+        found.ok().map(|index| self.handles[index].1)
+    }
+}
+
+/// The graphs of the module: each subgraph as it stands, then those with handles for arguments.
+#[derive(Default)]
+pub(super) struct Instances {
+    subgraphs: usize,
+    with_handles: FxHashMap<(usize, Handles), GraphId>,
+    waiting: VecDeque<Instance>,
+}
+
+impl Instances {
+    pub fn new(subgraphs: usize) -> Self {
+        let instance = |subgraph| Instance { id: GraphId(subgraph), subgraph, handles: Vec::new() };
+        Self {
+            subgraphs,
+            with_handles: FxHashMap::default(),
+            waiting: (0..subgraphs).map(instance).collect(),
+        }
+    }
+
+    pub fn len(&self) -> usize {
+        self.subgraphs + self.with_handles.len()
+    }
+
+    pub fn next(&mut self) -> Option<Instance> {
+        self.waiting.pop_front()
+    }
+
+    fn request(&mut self, subgraph: i32, handles: &Handles) -> Result<GraphId, Refusal> {
+        let Some(subgraph) = usize::try_from(subgraph).ok().filter(|&index| index < self.subgraphs) else {
+            return Err(Refusal::invalid(format!(
+                "there is no subgraph {subgraph}, only {}",
+                self.subgraphs
+            )));
+        };
+        if handles.is_empty() {
+            return Ok(GraphId(subgraph));
+        }
+        let id = GraphId(self.len());
+        Ok(*self.with_handles.entry((subgraph, handles.clone())).or_insert_with(|| {
+            self.waiting.push_back(Instance { id, subgraph, handles: handles.clone() });
+            id
+        }))
+    }
+}
+
+/// What makes a variable the same one in several places.
+#[derive(PartialEq, Eq, Hash)]
+enum Identity {
+    Tensor { subgraph: usize, index: usize },
+    Resource { container: String, name: Arc<str> },
+}
+
+#[derive(Default)]
+pub(super) struct Variables {
+    list: Vec<Variable>,
+    ids: FxHashMap<Identity, VariableId>,
+}
+
+impl Variables {
+    pub fn into_list(self) -> Vec<Variable> {
+        self.list
+    }
+
+    fn intern(&mut self, identity: Identity, variable: Variable) -> VariableId {
+        *self.ids.entry(identity).or_insert_with(|| {
+            self.list.push(variable);
+            VariableId(self.list.len() - 1)
+        })
+    }
+}
+
+impl Builder<'_, '_> {
+    /// The variable that keeps a variable tensor's contents.
+    pub(super) fn variable_of(&mut self, tensor: &Declaration) -> Result<VariableId> {
+        let initial = if tensor.data.is_empty() { None } else { Some(self.contents(tensor)?) };
+        let variable = Variable { name: tensor.public.name.clone(), ty: tensor.public.ty.clone(), initial };
+        let identity = Identity::Tensor { subgraph: self.instance.subgraph, index: tensor.index };
+        Ok(self.progress.variables.intern(identity, variable))
+    }
+
+    pub(super) fn handle(&self, index: i32) -> Result<Option<VariableId>> {
+        Ok(match self.slots[self.tensor(index)?.index] {
+            Slot::Handle(variable) => Some(variable),
+            Slot::Empty | Slot::Value(_) => None,
+        })
+    }
+
+    pub(super) fn variable_handle(&mut self, operator: &Operator) -> Result<(), Refusal> {
+        let options = operator.options(111)?;
+        let name: Arc<str> = options.string(1)?.into();
+        let identity = Identity::Resource { container: options.string(0)?, name: name.clone() };
+        let untyped = Variable { name, ty: TensorType::new(DType::Opaque, [0]), initial: None };
+        let variable = self.progress.variables.intern(identity, untyped);
+        Ok(self.write(operator.output()?, Slot::Handle(variable))?)
+    }
+
+    pub(super) fn variable_access(&mut self, operator: &Operator) -> Result<(Op, Vec<ValueId>), Refusal> {
+        let (handle, contents, op, inputs): (_, _, fn(_) -> _, _) = if operator.code.name == "READ_VARIABLE" {
+            (operator.exactly::<1>()?[0], operator.output()?, Op::ReadVariable, &[][..])
+        } else {
+            let [handle, contents] = operator.exactly()?;
+            (handle, contents, Op::AssignVariable, &operator.inputs[1..])
+        };
+        let variable = self.handle(handle)?.ok_or_else(|| Refusal::unsupported(UNKNOWN_HANDLE))?;
+        let declared = &self.tensor(contents)?.public.ty;
+        let ty = &mut self.progress.variables.list[variable.0].ty;
+        if ty.dtype == DType::Opaque {
+            ty.clone_from(declared);
+        }
+        Ok((op(variable), self.operands(inputs)?))
+    }
+
+    /// IF, WHILE and CALL_ONCE.
+    pub(super) fn call(&mut self, operator: &Operator) -> Result<(), Refusal> {
+        let name = operator.code.name;
+        let leading = usize::from(name == "IF");
+        let (mut handles, mut inputs) = (Handles::new(), Vec::new());
+        for (position, &index) in operator.inputs.iter().enumerate() {
+            match self.handle(index)? {
+                Some(variable) if position >= leading => handles.push((position - leading, variable)),
+                _ => inputs.push(index),
+            }
+        }
+        let operands = self.operands(&inputs)?;
+
+        // A loop hands its handles on. `return_outputs` makes sure that its body does.
+        let (mut returned, mut outputs) = (Vec::new(), Vec::new());
+        let mut passed = handles.iter().filter(|_| name == "WHILE").peekable();
+        for (position, &index) in operator.outputs.iter().enumerate() {
+            match passed.next_if(|&&(at, _)| at == position) {
+                Some(&(_, variable)) => returned.push((index, variable)),
+                None if self.tensor(index)?.is_handle() => return Err(Refusal::unsupported(UNKNOWN_HANDLE)),
+                None => outputs.push(index),
+            }
+        }
+        self.check_usable(&outputs)?;
+
+        let instances = &mut self.progress.instances;
+        let mut callee = |tag, slot| instances.request(operator.options(tag)?.get(slot)?, &handles);
+        let op = match name {
+            "IF" => Op::If { then: callee(92, 0)?, otherwise: callee(92, 1)? },
+            "WHILE" => Op::While { condition: callee(93, 0)?, body: callee(93, 1)? },
+            _ => Op::CallOnce(callee(103, 0)?),
+        };
+        self.add_node(op, operands, &outputs)?;
+        Ok(returned
+            .into_iter()
+            .try_for_each(|(index, variable)| self.write(index, Slot::Handle(variable)))?)
+    }
+
+    /// Sets the graph's outputs, leaving out the handles that it returns where it took them.
+    pub(super) fn return_outputs(&mut self, outputs: &[i32]) -> Result<()> {
+        let mut returns_other_handle = false;
+        for (position, &index) in outputs.iter().enumerate() {
+            match self.handle(index)? {
+                None => {
+                    let value = self.read(index)?;
+                    self.graph.outputs.push(value);
+                }
+                handle => returns_other_handle |= handle != self.instance.handle(position),
+            }
+        }
+        if returns_other_handle {
+            self.unsupported("VAR_HANDLE", UNKNOWN_HANDLE);
+        }
+        Ok(())
+    }
+}
+
+const UNKNOWN_HANDLE: &str = "only a run could tell which variable a handle stands for";
