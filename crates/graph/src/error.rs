@@ -61,7 +61,7 @@ macro_rules! require {
     ($condition:expr, $($message:tt)+) => {
         let holds: bool = $condition;
         if !holds {
-            return Err($crate::OpError::Invalid(format!($($message)+)));
+            return Err($crate::OpError::Invalid(format!($($message)+)).into());
         }
     };
 }

@@ -6,20 +6,31 @@
 
 mod error;
 pub mod fixed;
+pub mod float;
+pub mod geometry;
 mod graph;
+mod infer;
 mod limits;
+pub mod numerics;
 pub mod op;
 mod operands;
+pub mod quant;
 mod tensor;
 mod text;
 mod types;
+mod verify;
+mod work;
 
 pub use error::{NodeError, OpError};
 pub use graph::{
     Graph, GraphId, Module, Node, NodeId, Origin, Signature, Source, Value, ValueId, Variable, VariableId,
 };
+pub use infer::infer;
 pub use limits::{Limit, LimitError, Limits};
+pub use numerics::Numerics;
 pub use op::Op;
 pub use operands::Operand;
 pub use tensor::{Element, Tensor};
 pub use types::{DType, MAX_RANK, Quantization, Shape, TensorType};
+pub use verify::{VerifyError, verify};
+pub use work::work;

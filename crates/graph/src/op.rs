@@ -130,7 +130,7 @@ pub enum Op {
     Lstm(Lstm),
     /// `x, feature_weights, time_weights, state, bias?`; gives the output and the next state.
     Svdf { rank: usize, activation: Activation, asymmetric_inputs: bool },
-    /// Circle's GRU.
+    /// Circle's GRU, with the operands that [`Gru::present`] lists; gives each state or only the last.
     Gru(Gru),
     /// `offsets, scores, anchors`; gives boxes, classes, scores and their count.
     DetectionPostProcess(Detection),

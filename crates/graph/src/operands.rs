@@ -1,6 +1,6 @@
 //! What each operand of an operator is for.
 
-use crate::op::{Gru, Lstm};
+use crate::op::{Gru, Lstm, Product};
 use crate::{GraphId, Op, Tensor, TensorType, Value};
 
 /// What is known about an operand.
@@ -69,6 +69,27 @@ impl Op {
         )
     }
 
+    /// The options of a sum of products.
+    pub fn product(&self) -> Option<&Product> {
+        match self {
+            Self::Conv { product, .. }
+            | Self::DepthwiseConv { product, .. }
+            | Self::TransposeConv { product, .. }
+            | Self::FullyConnected { product, .. }
+            | Self::BatchMatMul { product, .. } => Some(product),
+            _ => None,
+        }
+    }
+
+    /// The position that a sum of products has for its bias.
+    pub fn bias(&self) -> Option<usize> {
+        match self {
+            Self::Conv { .. } | Self::DepthwiseConv { .. } | Self::FullyConnected { .. } => Some(2),
+            Self::TransposeConv { .. } => Some(3),
+            _ => None,
+        }
+    }
+
     /// The graphs that it calls.
     pub fn callees(&self) -> Vec<GraphId> {
         match *self {
@@ -113,14 +134,14 @@ impl Lstm {
 impl Gru {
     /// The sequence.
     pub const INPUT: usize = 0;
-    /// The weights on the state.
-    pub const RECURRENT: usize = 1;
+    /// The update, reset and candidate gates' weights on the input, one below the other.
+    pub const WEIGHTS: usize = 1;
     /// The bias that goes with them.
-    pub const RECURRENT_BIAS: usize = 2;
-    /// The weights on the input.
-    pub const WEIGHTS: usize = 3;
+    pub const BIAS: usize = 2;
+    /// The three gates' weights on the state.
+    pub const RECURRENT: usize = 3;
     /// The bias that goes with them.
-    pub const BIAS: usize = 4;
+    pub const RECURRENT_BIAS: usize = 4;
     /// The state before the first step.
     pub const STATE: usize = 5;
 

@@ -4,7 +4,7 @@ mod q15;
 mod q31;
 
 pub use q15::{logistic_q15, tanh_q15};
-pub use q31::{exp_of_negative, inverse_sqrt, reciprocal};
+pub use q31::{exp_of_negative, inverse_sqrt, log_of_sum, reciprocal};
 
 use crate::op::Rounding;
 

@@ -1,6 +1,6 @@
 //! Transcendental functions on 32-bit fixed-point numbers.
 
-use super::{Multiplier, high_mul, round_shift, saturating_shl};
+use super::{Multiplier, high_mul, round_shift, round_shift_wide, saturating_shl};
 
 /// `exp(a)` in Q31, for `a ≤ 0` with 26 fraction bits.
 pub fn exp_of_negative(a: i32) -> i32 {
@@ -33,6 +33,29 @@ pub fn reciprocal(x: i32) -> i32 {
         estimate = estimate.wrapping_add(saturating_shl(high_mul(estimate, error), 2));
     }
     saturating_shl(estimate, 1)
+}
+
+/// `ln(x)` with 26 fraction bits, for `x ≥ 1` with 19.
+pub fn log_of_sum(x: i32) -> i32 {
+    const LN_2: i32 = 1_488_522_236;
+    const SQRT_HALF: i32 = 1_518_500_250;
+    const FOURTH_ROOT_OF_HALF: i32 = 1_805_811_301;
+    const QUARTER_Q25: i32 = 1 << 23;
+    // Split off a power of two from x and from x / √2, so that one rest lies near the fourth root of one half.
+    let split = |zeros: u32| (saturating_shl(x, zeros - 1), (13 - zeros.cast_signed()) << 25);
+    let (plain, scaled) = (split(x.leading_zeros()), split(high_mul(x, SQRT_HALF).leading_zeros()));
+    let rest = saturating_shl(high_mul(plain.0, SQRT_HALF), 1).min(scaled.0);
+    let power = (plain.1 - 3 * QUARTER_Q25).max(scaled.1 - QUARTER_Q25);
+
+    // A rational function gives the logarithm of the rest.
+    let mean = round_shift_wide(i64::from(rest) + i64::from(FOURTH_ROOT_OF_HALF), 1) as i32;
+    let q = 2 * (rest - FOURTH_ROOT_OF_HALF);
+    let square = high_mul(q, q);
+    let numerator = high_mul(q, rest) + high_mul(high_mul(q, square), 117_049_297);
+    let denominator =
+        high_mul(mean, 1_057_819_769 + q + high_mul(square, 127_690_142)) + high_mul(q, 638_450_708);
+    let inverse = reciprocal((1 << 30) + (denominator >> 1));
+    saturating_shl(high_mul(power, LN_2) + high_mul(round_shift(numerator, 6), inverse), 1)
 }
 
 /// About `1 / √n`, and 1 for `n ≤ 1`.
@@ -72,6 +95,9 @@ mod tests {
             let real = f64::from(n);
             assert!((f64::from(exp_of_negative(-n)) / ONE - (-real * 32.0 / ONE).exp()).abs() < 1e-6, "{n}");
             assert!((f64::from(reciprocal(n)) / ONE - f64::from(1 << n.ilog2()) / real).abs() < 1e-6, "{n}");
+            let sum = n.max(1 << 19);
+            let log = f64::from(log_of_sum(sum)) * 32.0 / ONE;
+            assert!((log - (f64::from(sum) * 4096.0 / ONE).ln()).abs() < 1e-5, "{n}");
             let Multiplier { mantissa, exponent } = inverse_sqrt(n);
             assert!((libm::ldexp(mantissa.into(), exponent - 31) * real.sqrt() - 1.0).abs() < 1e-3, "{n}");
         }

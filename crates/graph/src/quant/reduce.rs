@@ -1,0 +1,25 @@
+//! Reductions of quantized integers.
+
+use super::{Requantize, scale};
+use crate::TensorType;
+use crate::fixed::Multiplier;
+
+/// The way from a sum of `count` stored values, wrapped to 32 bits, to the stored sum.
+pub fn sum(x: &TensorType, result: &TensorType, count: usize) -> Requantize {
+    Requantize { zero_point: x.zero_point().wrapping_mul(count as i32), ..Requantize::new(x, result) }
+}
+
+/// The way from a sum of `count` stored values, wrapped to 32 bits, to the stored mean.
+pub fn mean(x: &TensorType, result: &TensorType, count: usize) -> Requantize {
+    let sum = sum(x, result, count);
+    let Multiplier { mantissa, exponent } = sum.multiplier;
+    let shift = count.max(1).ilog2().cast_signed().min(32).min(31 + exponent);
+    let mantissa = ((i64::from(mantissa) << shift) / count.max(1) as i64) as i32;
+    Requantize { multiplier: Multiplier { mantissa, exponent: exponent - shift }, ..sum }
+}
+
+/// The factor that a product of `count` centered values takes after each multiplication, by
+/// [`Multiplier::apply_wide`] and wrapped to 32 bits, and once more at the end, by [`Multiplier::apply`].
+pub fn product_step(x: &TensorType, result: &TensorType, count: usize) -> Multiplier {
+    Multiplier::new(scale(x) / libm::pow(scale(result), 1.0 / count.max(1) as f64))
+}
