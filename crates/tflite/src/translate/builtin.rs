@@ -93,30 +93,26 @@ impl Builder<'_, '_> {
             (_, inputs) => inputs.to_vec(),
         };
         let operands = self.operands(&inputs)?;
-        let ty = |position: usize| operands.get(position).map(|&value| &self.graph[value].ty);
-        let (Some(x), Some(weights)) = (ty(0), ty(1)) else {
-            return Err(Refusal::invalid(format!("takes data and weights, but has {} inputs", inputs.len())));
-        };
-        let bias = ty(if name == "TRANSPOSE_CONV" { 3 } else { 2 }).map(|bias| bias.dtype);
-        let is_wide = x.dtype == DType::I16 && bias != Some(DType::I32);
+        let dtype = |position: usize| operands.get(position).map(|&value| self.graph[value].ty.dtype);
+        let bias = dtype(if name == "TRANSPOSE_CONV" { 3 } else { 2 });
+        let is_wide = dtype(0) == Some(DType::I16) && bias != Some(DType::I32);
         let rounding = if is_wide { Rounding::Wide } else { Rounding::Double };
         let product = |activation, asymmetric_inputs| Product { activation, rounding, asymmetric_inputs };
-        let is_hybrid = x.dtype.is_float() && !weights.dtype.is_float();
 
         let op = match name {
             "CONV_2D" => {
                 let options = operator.options(1)?;
-                let product = product(options.activation(3)?, is_hybrid && scales_by_channel(x, weights));
+                let product = product(options.activation(3)?, false);
                 Op::Conv { window: window(options, Some(4))?, product }
             }
             "DEPTHWISE_CONV_2D" => {
                 let options = operator.options(2)?;
-                let product = product(options.activation(4)?, is_hybrid);
+                let product = product(options.activation(4)?, false);
                 Op::DepthwiseConv { window: window(options, Some(5))?, product }
             }
             "TRANSPOSE_CONV" => {
                 let options = operator.options(49)?;
-                let product = product(options.activation(3)?, is_hybrid);
+                let product = product(options.activation(3)?, false);
                 Op::TransposeConv { window: window(options, None)?, product }
             }
             "FULLY_CONNECTED" => {
@@ -136,13 +132,6 @@ impl Builder<'_, '_> {
         };
         Ok((op, operands))
     }
-}
-
-/// Whether LiteRT takes a hybrid convolution's weights as quantized per channel.
-fn scales_by_channel(x: &TensorType, weights: &TensorType) -> bool {
-    let Some(quantization) = &weights.quantization else { return false };
-    let is_grouped = x.rank() == weights.rank() && x.shape.last() != weights.shape.last();
-    is_grouped || quantization.channels().iter().any(|&(scale, _)| scale != quantization.scale())
 }
 
 /// An operator whose operands are the file's inputs as they stand.

@@ -1,0 +1,20 @@
+//! Imports files that are written on the spot.
+
+mod files;
+mod operators;
+mod writer;
+
+use fusenest_graph::Limits;
+use fusenest_tflite::{Imported, import};
+
+use writer::Table;
+
+fn imported(model: &Table) -> Imported {
+    import(&model.file("TFL3"), &Limits::default()).unwrap()
+}
+
+#[track_caller]
+fn check_refused(bytes: &[u8], expected: &str) {
+    let message = import(bytes, &Limits::default()).unwrap_err().to_string();
+    assert!(message.contains(expected), "{message:?} lacks {expected:?}");
+}
