@@ -91,7 +91,7 @@ impl Application<'_> {
         let [outputs, depth] = self.sizes(1, "the weights")?;
         self.product_types(0, Some(2))?;
         self.weights_suit(
-            depth > 0 && x.elements() % depth == 0 && (!keep_dims || x.shape.last() == Some(&depth)),
+            depth > 0 && x.elements().is_multiple_of(depth) && (!keep_dims || x.shape.last() == Some(&depth)),
         )?;
         Ok(if keep_dims {
             [&x.shape[..x.rank() - 1], &[outputs]].concat()

@@ -1,0 +1,70 @@
+//! Changes of the element type or of its quantization.
+
+use fusenest_graph::quant::{self, Requantize};
+use fusenest_graph::{DType, Quantization, Tensor, geometry};
+
+use crate::elements::{Outcome, Stored, floats, integers, map, store_floats, store_integers, with_type};
+
+/// Floats truncate and saturate to integers, with NaN giving 0. Integers wrap.
+pub fn cast(x: &Tensor, out: &mut Tensor) -> Outcome {
+    let target = out.ty().dtype;
+    if x.ty().dtype.is_float() {
+        let x = floats(x)?;
+        match target.integer_range() {
+            Some((least, greatest)) => {
+                store_integers(out, x.iter().map(|&x| (x as i64).clamp(least, greatest)))
+            }
+            None if target == DType::Bool => store_integers(out, x.iter().map(|&x| (x != 0.0).into())),
+            None => store_floats(out, x.iter().copied()),
+        }
+    } else if target.is_float() {
+        store_floats(out, integers(x)?.into_iter().map(|x| x as f32));
+    } else {
+        store_integers(
+            out,
+            integers(x)?.into_iter().map(|x| if target == DType::Bool { (x != 0).into() } else { x }),
+        );
+    }
+    Ok(())
+}
+
+/// Writes a function of each element and of the scale and zero point that hold for it.
+fn map_channels<T: Stored, U: Stored>(
+    x: &Tensor,
+    quantization: Option<&Quantization>,
+    out: &mut Tensor,
+    function: impl Fn(T::Wide, f32, i32) -> U::Wide,
+) {
+    let channels = quantization.map_or(&[(1.0, 0)][..], Quantization::channels);
+    let axis = quantization.and_then(Quantization::axis).unwrap_or(0);
+    let run = geometry::elements(&x.shape()[if channels.len() > 1 { axis + 1 } else { 0 }..]);
+    let runs = x.view::<T>().chunks(run).zip(out.view_mut::<U>().chunks_mut(run));
+    for ((x, out), &(scale, zero_point)) in runs.zip(channels.iter().cycle()) {
+        out.iter_mut().zip(x).for_each(|(out, &x)| *out = U::narrow(function(x.widen(), scale, zero_point)));
+    }
+}
+
+pub fn quantize(x: &Tensor, out: &mut Tensor) {
+    let (from, to) = (x.ty(), out.ty().clone());
+    if from.dtype.is_float() {
+        let (least, greatest) = quant::integer_bounds(Default::default(), &to);
+        let stored = |x, scale, zero_point| quant::quantize(x, scale, zero_point).clamp(least, greatest);
+        with_type!(T: float = from.dtype, {
+            with_type!(U: quantized = to.dtype, map_channels::<T, U>(x, to.quantization.as_ref(), out, stored));
+        });
+    } else {
+        let requantize = Requantize::new(from, &to);
+        with_type!(T: integer = from.dtype, {
+            with_type!(U: integer = to.dtype, map::<T, U>(x, out, |x| requantize.apply(x as i32).into()));
+        });
+    }
+}
+
+pub fn dequantize(x: &Tensor, out: &mut Tensor) {
+    match x.ty().dtype {
+        DType::F16 => map::<half::f16, f32>(x, out, |x| x),
+        dtype => with_type!(T: quantized = dtype, {
+            map_channels::<T, f32>(x, x.ty().quantization.as_ref(), out, quant::dequantize);
+        }),
+    }
+}
