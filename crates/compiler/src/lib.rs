@@ -1,1 +1,3 @@
 //! Internal to fusenest: from graphs to plans of vectorized kernels.
+
+pub mod prepare;

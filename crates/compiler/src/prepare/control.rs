@@ -1,0 +1,236 @@
+//! IF, WHILE and CALL_ONCE. Each call gets its own copy of the graphs that it calls.
+
+use fusenest_graph::{DType, Graph, GraphId, Op, Origin, Source, Value, ValueId};
+
+use super::Error;
+use super::specializer::{Site, Specializer};
+
+impl Specializer<'_> {
+    /// A constant condition leaves only the branch that it takes, in place. Otherwise constant
+    /// arguments move into both branches.
+    pub(super) fn branch(
+        &mut self,
+        branches: [GraphId; 2],
+        mut site: Site,
+        graph: &mut Graph,
+    ) -> Result<Vec<ValueId>, Error> {
+        let Some((&condition, operands)) = site.operands.split_first() else {
+            return Err(site.invalid("has no condition".into()));
+        };
+        check_condition(&graph[condition], &site)?;
+        let arguments = values(graph, operands);
+        for branch in branches {
+            self.check_call(branch, &arguments, &site)?;
+            self.check_results(branch, &site.results, &site)?;
+        }
+        if let Some(condition) = graph[condition].constant() {
+            let taken = branches[usize::from(condition.bytes() == [0])];
+            return self.inline(taken, operands, &site, graph);
+        }
+
+        let (then, otherwise) =
+            (self.callee(branches[0], &arguments)?, self.callee(branches[1], &arguments)?);
+        for (position, result) in site.results.iter_mut().enumerate() {
+            take_shape(result, &then[then.outputs[position]]);
+            widen(result, &otherwise[otherwise.outputs[position]]);
+        }
+        let op = Op::If { then: self.push(then), otherwise: self.push(otherwise) };
+        site.operands.retain(|&operand| graph[operand].constant().is_none());
+        Ok(Site { op: &op, ..site }.add_to(graph))
+    }
+
+    /// Constants that the body only hands on move into it. A carried value whose shape changes from
+    /// one iteration to the next is marked, and the body is specialized anew.
+    pub(super) fn repeat(
+        &mut self,
+        condition: GraphId,
+        body: GraphId,
+        site: Site,
+        graph: &mut Graph,
+    ) -> Result<Vec<ValueId>, Error> {
+        let mut arguments = values(graph, &site.operands);
+        self.check_call(condition, &arguments, &site)?;
+        self.check_call(body, &arguments, &site)?;
+        self.check_results(body, &arguments, &site)?;
+        self.check_results(body, &site.results, &site)?;
+        let source = &self.source[body];
+        let is_fixed =
+            |&at: &usize| arguments[at].constant().is_some() && source.inputs()[at] == source.outputs[at];
+        let (fixed, carried): (Vec<_>, Vec<_>) = (0..arguments.len()).partition(is_fixed);
+        carried.iter().for_each(|&at| arguments[at].source = Source::Input);
+
+        let mut body = loop {
+            let attempt = self.callee(body, &arguments)?;
+            let widened =
+                carried.iter().filter(|&&at| widen(&mut arguments[at], &attempt[attempt.outputs[at]]));
+            if widened.count() == 0 {
+                break attempt;
+            }
+        };
+        body.outputs = carried.iter().map(|&at| body.outputs[at]).collect();
+        let condition = self.callee(condition, &arguments)?;
+        match condition.outputs[..] {
+            [answer] => check_condition(&condition[answer], &site)?,
+            _ => return Err(site.invalid(format!("its condition gives {} results", condition.outputs.len()))),
+        }
+
+        let result = |at: usize| {
+            let mut result = site.results[at].clone();
+            take_shape(&mut result, &arguments[at]);
+            result
+        };
+        let op = Op::While { condition: self.push(condition), body: self.push(body) };
+        let operands = carried.iter().map(|&at| site.operands[at]).collect();
+        let finals =
+            graph.add_node(op, operands, carried.iter().map(|&at| result(at)).collect(), site.origin);
+        let mut results = site.operands.clone();
+        for (&at, value) in carried.iter().zip(finals) {
+            results[at] = value;
+        }
+        for at in fixed {
+            results[at] = self.relabel(site.operands[at], result(at), site.origin, graph)?;
+        }
+        Ok(results)
+    }
+
+    /// An initializer that only assigns constants becomes the variables' initial contents.
+    pub(super) fn call_once(
+        &mut self,
+        initializer: GraphId,
+        site: Site,
+        graph: &mut Graph,
+    ) -> Result<Vec<ValueId>, Error> {
+        if !site.operands.is_empty() || !site.results.is_empty() {
+            return Err(site.invalid("takes no input and gives no output".into()));
+        }
+        self.check_call(initializer, &[], &site)?;
+        self.check_results(initializer, &[], &site)?;
+        if !self.initializers.contains_key(&initializer) {
+            let callee = self.callee(initializer, &[])?;
+            let always_runs = self.callers.len() == 1;
+            let left = (!(always_runs && self.variables.absorb(&callee))).then(|| self.push(callee));
+            self.initializers.insert(initializer, left);
+        }
+        Ok(match self.initializers[&initializer] {
+            Some(callee) => Site { op: &Op::CallOnce(callee), ..site }.add_to(graph),
+            None => Vec::new(),
+        })
+    }
+
+    /// The source graph `id` for these arguments, of which those that are not constants are its inputs.
+    fn callee(&mut self, id: GraphId, arguments: &[Value]) -> Result<Graph, Error> {
+        let source = &self.source[id];
+        let mut graph = Graph::default();
+        let mut bound = Vec::new();
+        for (&input, argument) in source.inputs().iter().zip(arguments) {
+            let mut parameter = Value { file_index: None, ..source[input].clone() };
+            take_shape(&mut parameter, argument);
+            bound.push(
+                match argument.constant().and_then(|tensor| tensor.reinterpreted(parameter.ty.clone())) {
+                    Some(tensor) => graph.add_constant(parameter, tensor),
+                    None => graph.add_input(parameter),
+                },
+            );
+        }
+        graph.name.clone_from(&source.name);
+        graph.outputs = self.expand(id, &bound, &mut graph)?;
+        Ok(graph)
+    }
+
+    fn inline(
+        &mut self,
+        id: GraphId,
+        operands: &[ValueId],
+        site: &Site,
+        graph: &mut Graph,
+    ) -> Result<Vec<ValueId>, Error> {
+        let source = &self.source[id];
+        let mut arguments = operands.to_vec();
+        for (argument, &input) in arguments.iter_mut().zip(source.inputs()) {
+            if graph[*argument].ty.quantization != source[input].ty.quantization {
+                let parameter = Value { file_index: None, ..source[input].clone() };
+                *argument = self.relabel(*argument, parameter, site.origin, graph)?;
+            }
+        }
+        let outputs = self.expand(id, &arguments, graph)?;
+        let results = outputs.into_iter().zip(&site.results);
+        results.map(|(output, result)| self.relabel(output, result.clone(), site.origin, graph)).collect()
+    }
+
+    /// The elements of `value` under the name and the quantization of `label`.
+    fn relabel(
+        &mut self,
+        value: ValueId,
+        label: Value,
+        origin: Origin,
+        graph: &mut Graph,
+    ) -> Result<ValueId, Error> {
+        let ty = label.ty.with_shape(graph[value].ty.shape.clone());
+        if let Some(tensor) = graph[value].constant().and_then(|tensor| tensor.reinterpreted(ty)) {
+            return Ok(graph.add_constant(label, tensor));
+        }
+        let shape = self.step(&Op::Shape, &[value], DType::I32, origin, graph)?;
+        Ok(self.pure(
+            Site { op: &Op::Reshape, origin, operands: vec![value, shape], results: vec![label] },
+            graph,
+        )?[0])
+    }
+
+    fn check_call(&self, id: GraphId, arguments: &[Value], site: &Site) -> Result<(), Error> {
+        if self.callers.contains(&id) {
+            return Err(site.invalid(format!("subgraph {} calls itself", id.0)));
+        }
+        self.check_ports(id, "input", self.source[id].inputs(), arguments, site)
+    }
+
+    fn check_results(&self, id: GraphId, results: &[Value], site: &Site) -> Result<(), Error> {
+        self.check_ports(id, "output", &self.source[id].outputs, results, site)
+    }
+
+    fn check_ports(
+        &self,
+        id: GraphId,
+        kind: &str,
+        ports: &[ValueId],
+        expected: &[Value],
+        site: &Site,
+    ) -> Result<(), Error> {
+        if ports.len() != expected.len() {
+            let (found, expected) = (ports.len(), expected.len());
+            return Err(site.invalid(format!("subgraph {} has {found} {kind}s, not {expected}", id.0)));
+        }
+        for (position, (&port, expected)) in ports.iter().zip(expected).enumerate() {
+            let (found, expected) = (self.source[id][port].ty.dtype, expected.ty.dtype);
+            if found != expected {
+                return Err(site
+                    .invalid(format!("{kind} {position} of subgraph {} is {found}, not {expected}", id.0)));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn values(graph: &Graph, ids: &[ValueId]) -> Vec<Value> {
+    ids.iter().map(|&id| graph[id].clone()).collect()
+}
+
+fn take_shape(value: &mut Value, from: &Value) {
+    value.ty.shape.clone_from(&from.ty.shape);
+    value.shape_depends_on_data = from.shape_depends_on_data;
+}
+
+/// Lets `value` stand for `other` too, and tells whether that took a change.
+fn widen(value: &mut Value, other: &Value) -> bool {
+    let changes =
+        !value.shape_depends_on_data && (other.shape_depends_on_data || other.ty.shape != value.ty.shape);
+    value.shape_depends_on_data |= changes;
+    changes
+}
+
+fn check_condition(condition: &Value, site: &Site) -> Result<(), Error> {
+    let ty = &condition.ty;
+    if ty.dtype == DType::Bool && (condition.shape_depends_on_data || ty.elements() == 1) {
+        return Ok(());
+    }
+    Err(site.invalid(format!("the condition must be one bool, but is {ty}")))
+}

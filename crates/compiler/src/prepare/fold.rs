@@ -1,0 +1,68 @@
+//! Constant folding, and when it is not worth it.
+
+use fusenest_graph::{DType, Graph, Limits, Module, Op, Operand, Tensor, TensorType, Value, work};
+use fusenest_interpreter::evaluate;
+use rustc_hash::FxHashMap;
+
+/// Nodes within both bounds always fold, so that shapes can be computed whatever else was folded.
+const FREE_WORK: u64 = 2048;
+const FREE_BYTES: u64 = 128;
+/// A result up to this size may be any amount larger than its operands.
+const SMALL_BYTES: u64 = 256 << 10;
+/// How much larger results may otherwise be: enough to go from bytes to floats.
+const GROWTH: u64 = 4;
+
+/// Evaluates nodes while a budget lasts. What it declines is computed in each run instead.
+pub(super) struct Folder<'a> {
+    limits: &'a Limits,
+    bytes_left: u64,
+    work_left: u64,
+}
+
+impl<'a> Folder<'a> {
+    /// The budget suffices to convert and rearrange all of the module's weights a few times.
+    pub fn new(module: &Module, limits: &'a Limits) -> Self {
+        let constants = module.graphs.iter().flat_map(Graph::values).filter_map(Value::constant);
+        let distinct: FxHashMap<_, _> =
+            constants.map(|tensor| (tensor.bytes().as_ptr(), tensor.bytes().len() as u64)).collect();
+        let weights: u64 = distinct.values().sum();
+        Self {
+            limits,
+            bytes_left: (4 * GROWTH * weights + (64 << 20)).min(limits.memory_bytes / 2),
+            work_left: (16 * weights + (32 << 20)).min(limits.work),
+        }
+    }
+
+    /// The contents of `results`, whose types are exact, if they are known and worth keeping.
+    pub fn fold(&mut self, op: &Op, operands: &[Operand], results: &[&TensorType]) -> Option<Vec<Tensor>> {
+        if let (Op::Shape, [operand], &[result]) = (op, operands, results) {
+            return Some(vec![sizes(&operand.ty.shape, result.clone())?]);
+        }
+        let contents: Vec<_> = operands.iter().map(|operand| operand.contents).collect::<Option<_>>()?;
+        let types: Vec<_> = operands.iter().map(|operand| operand.ty).collect();
+        let steps = work(op, &types, results);
+        let total =
+            |types: &[&TensorType]| types.iter().fold(0_u64, |sum, ty| sum.saturating_add(ty.bytes() as u64));
+        let bytes = total(results);
+        if steps > FREE_WORK || bytes > FREE_BYTES {
+            let is_compact = bytes <= total(&types).saturating_mul(GROWTH).max(SMALL_BYTES);
+            if !is_compact || bytes > self.bytes_left || steps > self.work_left {
+                return None;
+            }
+            self.bytes_left -= bytes;
+            self.work_left -= steps;
+        }
+        // A division by zero may lie in a branch that is never taken: that is for a run to report.
+        evaluate(op, &contents, results, self.limits).ok()
+    }
+}
+
+fn sizes(shape: &[usize], ty: TensorType) -> Option<Tensor> {
+    fn convert<T: TryFrom<usize>>(shape: &[usize]) -> Option<Vec<T>> {
+        shape.iter().map(|&size| size.try_into().ok()).collect()
+    }
+    match ty.dtype {
+        DType::I32 => Tensor::from_slice(ty, &convert::<i32>(shape)?),
+        _ => Tensor::from_slice(ty, &convert::<i64>(shape)?),
+    }
+}
