@@ -7,7 +7,7 @@ use fusenest_graph::op::{
     Activation, BinaryOp, Comparison, PoolOp, Product, ReduceOp, ResizeOp, Rounding, SliceMasks, UnaryOp,
     Window,
 };
-use fusenest_graph::{DType, MAX_RANK, Op, TensorType, ValueId};
+use fusenest_graph::{DType, MAX_RANK, Op, Quantization, TensorType, ValueId};
 
 use super::operator::{Operator, Options, Refusal, TANH};
 use super::subgraph::{Builder, Slot};
@@ -92,7 +92,10 @@ impl Builder<'_, '_> {
             ("TRANSPOSE_CONV", [shape, weights, x, bias @ ..]) => [&[*x, *weights, *shape], bias].concat(),
             (_, inputs) => inputs.to_vec(),
         };
-        let operands = self.operands(&inputs)?;
+        let mut operands = self.operands(&inputs)?;
+        if let Some(weights) = operands.get_mut(1).filter(|_| name != "BATCH_MATMUL") {
+            *weights = self.scaled_along(*weights, if name == "DEPTHWISE_CONV_2D" { 3 } else { 0 })?;
+        }
         let dtype = |position: usize| operands.get(position).map(|&value| self.graph[value].ty.dtype);
         let bias = dtype(if name == "TRANSPOSE_CONV" { 3 } else { 2 });
         let is_wide = dtype(0) == Some(DType::I16) && bias != Some(DType::I32);
@@ -131,6 +134,27 @@ impl Builder<'_, '_> {
             }
         };
         Ok((op, operands))
+    }
+
+    /// Runtimes apply the weights' scales to the output channels, whichever axis the file names.
+    fn scaled_along(&mut self, weights: ValueId, axis: usize) -> Result<ValueId, Refusal> {
+        let value = &self.graph[weights];
+        let (Some(contents), Some(quantization)) = (value.constant(), &value.ty.quantization) else {
+            return Ok(weights);
+        };
+        let channels = quantization.channels();
+        if quantization.axis().is_none_or(|named| named == axis)
+            || value.ty.shape.get(axis) != Some(&channels.len())
+        {
+            return Ok(weights);
+        }
+        self.model.file.charge(size_of_val(channels))?;
+        let ty = value
+            .ty
+            .clone()
+            .with_quantization(Some(Quantization::per_channel(axis, channels.iter().copied())));
+        let (value, contents) = (value.clone(), contents.reinterpreted(ty));
+        Ok(contents.map_or(weights, |contents| self.graph.add_constant(value, contents)))
     }
 }
 

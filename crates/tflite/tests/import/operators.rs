@@ -64,6 +64,16 @@ fn a_convolution_rounds_as_its_types_say() {
 }
 
 #[test]
+fn the_scales_of_weights_run_along_the_output_channels() {
+    let weights = tensor(I8, &[2, 1, 1, 2]).buffer(1).quantized(&[1.0, 2.0], &[0, 0]);
+    let tensors = vec![tensor(I8, &[1, 4, 4, 2]), weights, tensor(I8, &[])];
+    let depthwise = operator(0, &[0, 1], &[2]).options(2, [(1, Int(1)), (2, Int(1))]);
+    let graph = &imported(&single(builtin(4), tensors, depthwise)).module.graphs[0];
+    let weights = &graph[graph.nodes().next().unwrap().inputs[1]];
+    assert_eq!(weights.ty.to_string(), "int8[2, 1, 1, 2] (2 scales along axis 3)");
+}
+
+#[test]
 fn a_foreign_type_leaves_the_model_inspectable() {
     let model = single(builtin(53), vec![tensor(F32, &[2]), tensor(F64, &[2])], operator(0, &[0], &[1]));
     let graph = &imported(&model).module.graphs[0];
