@@ -1,1 +1,61 @@
-//! Compiles `.tflite` and `.circle` models into fused, bit-exact loop nests.
+//! Compiles `.tflite` and `.circle` models into fused loop nests, and runs them.
+//!
+//! Integer results equal those of LiteRT's reference kernels bit for bit, on every backend, CPU and
+//! thread count.
+//!
+//! A [`Model`] is compiled into an immutable [`Program`], which makes any number of [`Instance`]s.
+//! Each instance has its own inputs, outputs and state.
+//!
+//! ```
+//! use fusenest::{Model, Options};
+//!
+//! let model = Model::load("examples/digits/digits.tflite")?;
+//! let program = model.compile(&Options::default().threads(2))?;
+//! let mut instance = program.instantiate()?;
+//!
+//! instance.input_mut::<i8>("image")?.fill(-128);
+//! instance.run()?;
+//! let scores = instance.output::<i8>(0)?;
+//! assert_eq!(scores.len(), 10);
+//! # Ok::<(), fusenest::Error>(())
+//! ```
+//!
+//! A [`GraphBuilder`] makes a model without a file.
+//!
+//! # Features
+//!
+//! `ndarray` lets an instance take and give `ndarray` views.
+
+#![forbid(unsafe_code)]
+
+#[cfg(feature = "ndarray")]
+mod arrays;
+mod builder;
+mod engine;
+mod error;
+mod instance;
+mod model;
+mod options;
+mod outline;
+mod ports;
+mod program;
+mod report;
+mod signature;
+mod state;
+mod view;
+
+pub use builder::{GraphBuilder, Output, Value, Window};
+pub use error::Error;
+pub use fusenest_graph::op::{Activation, Padding};
+pub use fusenest_graph::{DType, Element, Limits, Origin, Quantization, TensorType};
+pub use half::f16;
+pub use instance::Instance;
+pub use model::{Attachment, Model};
+pub use options::{Backend, Isa, Numerics, Options};
+pub use outline::{Operator, Subgraph, TensorInfo};
+pub use ports::Key;
+pub use program::{Program, Stage};
+pub use report::{Reason, Report, Step};
+pub use signature::Signature;
+pub use state::State;
+pub use view::TensorView;

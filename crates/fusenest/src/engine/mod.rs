@@ -1,0 +1,127 @@
+//! The two ways to run a specialized module, behind one interface.
+
+mod compiled;
+mod interpreted;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use fusenest_graph::{Module, TensorType, VariableId};
+
+use self::compiled::{Compiled, CompiledInstance};
+use self::interpreted::{Interpreted, InterpretedInstance};
+use crate::{Backend, Error, Options, Report, Stage, TensorView};
+
+/// What all instances of a program share.
+pub(crate) enum Engine {
+    Compiled(Compiled),
+    Interpreted(Interpreted),
+}
+
+impl Engine {
+    /// The compiler declines a module with [`Error::Unsupported`], and `Auto` then interprets it.
+    pub fn new(module: &Arc<Module>, options: &Options) -> Result<Self, Error> {
+        let interpret = |fallback| Ok(Self::Interpreted(Interpreted::new(module, &options.limits, fallback)));
+        if options.backend == Backend::Interpreter {
+            return interpret(None);
+        }
+        match require_static_shapes(module).and_then(|()| Compiled::compile(module, options)) {
+            Err(Error::Unsupported(reason)) if options.backend == Backend::Auto => {
+                tracing::warn!("the whole model is interpreted: {reason}");
+                interpret(Some(reason))
+            }
+            result => result.map(Self::Compiled),
+        }
+    }
+
+    pub fn instantiate(&self) -> Result<Runner, Error> {
+        match self {
+            Self::Compiled(engine) => engine.instantiate().map(Runner::Compiled),
+            Self::Interpreted(engine) => engine.instantiate().map(Runner::Interpreted),
+        }
+    }
+
+    pub fn report(&self) -> &Report {
+        match self {
+            Self::Compiled(engine) => engine.report(),
+            Self::Interpreted(engine) => engine.report(),
+        }
+    }
+
+    /// The text of a stage below the graph.
+    pub fn listing(&self, stage: Stage) -> Option<String> {
+        match self {
+            Self::Compiled(engine) => Some(engine.listing(stage)),
+            Self::Interpreted(_) => None,
+        }
+    }
+}
+
+fn require_static_shapes(module: &Module) -> Result<(), Error> {
+    for graph in &module.graphs {
+        if let Some(node) =
+            graph.nodes().find(|node| node.outputs.iter().any(|&id| graph[id].shape_depends_on_data))
+        {
+            let origin = node.origin;
+            return Err(Error::Unsupported(format!(
+                "{origin} cannot be compiled, because the shape of its result depends on the data"
+            )));
+        }
+    }
+    Ok(())
+}
+
+/// What one instance owns.
+#[allow(clippy::large_enum_variant, reason = "instances are few, and a box would cost each access")]
+pub(crate) enum Runner {
+    Compiled(CompiledInstance),
+    Interpreted(InterpretedInstance),
+}
+
+macro_rules! either {
+    ($runner:expr, $instance:ident => $call:expr) => {
+        match $runner {
+            Runner::Compiled($instance) => $call,
+            Runner::Interpreted($instance) => $call,
+        }
+    };
+}
+
+impl Runner {
+    pub fn input(&self, position: usize) -> &[u8] {
+        either!(self, instance => instance.input(position))
+    }
+
+    pub fn input_mut(&mut self, position: usize) -> &mut [u8] {
+        either!(self, instance => instance.input_mut(position))
+    }
+
+    /// An output of a successful run. Only the interpreter's shapes can differ from the `declared` one.
+    pub fn output<'a>(&'a self, position: usize, declared: &'a TensorType) -> TensorView<'a> {
+        match self {
+            Self::Compiled(instance) => TensorView::new(declared, instance.output(position)),
+            Self::Interpreted(instance) => TensorView::of(instance.output(position)),
+        }
+    }
+
+    pub fn run(&mut self) -> Result<(), Error> {
+        either!(self, instance => instance.run())
+    }
+
+    /// Adds the time of each step to its entry in `times`.
+    pub fn run_profiled(&mut self, times: &mut [Duration]) -> Result<(), Error> {
+        either!(self, instance => instance.run_profiled(times))
+    }
+
+    pub fn reset(&mut self) {
+        either!(self, instance => instance.reset());
+    }
+
+    pub fn variable(&self, id: VariableId) -> &[u8] {
+        either!(self, instance => instance.variable(id))
+    }
+
+    pub fn variable_mut(&mut self, id: VariableId) -> &mut [u8] {
+        either!(self, instance => instance.variable_mut(id))
+    }
+}

@@ -1,0 +1,160 @@
+//! A model as it was loaded or built.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+use std::sync::Arc;
+
+use fusenest_graph::{GraphId, Limit, Limits, Module};
+use fusenest_tflite::{FileTensor, ImportError};
+
+use crate::ports::not_found;
+use crate::{Error, GraphBuilder, Options, Program, Signature, Subgraph, outline};
+
+/// A model's graphs and weights. It can be inspected even if it cannot be compiled.
+///
+/// Clones are cheap.
+#[derive(Clone)]
+pub struct Model(Arc<Contents>);
+
+struct Contents {
+    module: Module,
+    main: Signature,
+    attachments: Vec<Attachment>,
+    /// The tensors that each subgraph of the file declares, used or not.
+    declared: Vec<Vec<FileTensor>>,
+}
+
+/// A file that a model's metadata packs with it, such as a list of labels.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Attachment {
+    /// The name, which is no path to trust.
+    pub name: String,
+    /// The contents as they are stored.
+    pub bytes: Vec<u8>,
+    /// Whether the bytes are compressed, as a raw DEFLATE stream.
+    pub deflated: bool,
+}
+
+impl Model {
+    /// Reads a `.tflite` or `.circle` file, or C source that holds one as an array. The content
+    /// tells which, whatever the file is called.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self, Error> {
+        Self::load_with(path, &Limits::default())
+    }
+
+    /// Like [`load`](Self::load), within other limits.
+    pub fn load_with(path: impl AsRef<Path>, limits: &Limits) -> Result<Self, Error> {
+        let io = |source| Error::Io { path: path.as_ref().to_owned(), source };
+        let file = File::open(&path).map_err(io)?;
+        let size = file.metadata().map_err(io)?.len();
+        limits.check(Limit::FileBytes, size).map_err(Error::limit)?;
+        // A pipe or a device tells no size.
+        let mut bytes = Vec::new();
+        bytes.try_reserve_exact(size as usize).map_err(|_| Error::out_of_memory(size as usize))?;
+        file.take(limits.file_bytes.saturating_add(1)).read_to_end(&mut bytes).map_err(io)?;
+        Self::from_bytes_with(&bytes, limits)
+    }
+
+    /// Reads the bytes of such a file as [`load`](Self::load) takes. They need no alignment.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self, Error> {
+        Self::from_bytes_with(bytes, &Limits::default())
+    }
+
+    /// Like [`from_bytes`](Self::from_bytes), within other limits.
+    pub fn from_bytes_with(bytes: &[u8], limits: &Limits) -> Result<Self, Error> {
+        let _span = tracing::info_span!("import").entered();
+        let imported = fusenest_tflite::import(bytes, limits).map_err(|error| match error {
+            ImportError::Limit(_) | ImportError::OutOfMemory(_) => Error::Limit(error.to_string()),
+            _ => Error::Invalid(error.to_string()),
+        })?;
+        let files = imported.attached_files.into_iter();
+        let attachments =
+            files.map(|file| Attachment { name: file.name, bytes: file.bytes, deflated: file.deflated });
+        Self::new(imported.module, attachments.collect(), imported.tensors)
+    }
+
+    /// The model of a graph that was built in Rust. Its one signature is `serving_default`.
+    pub fn from_graph(graph: GraphBuilder) -> Result<Self, Error> {
+        Self::from_module(graph.finish())
+    }
+
+    /// For fusenest's own tests, which build the internal IR.
+    #[doc(hidden)]
+    pub fn from_module(module: Module) -> Result<Self, Error> {
+        Self::new(module, Vec::new(), Vec::new())
+    }
+
+    fn new(
+        module: Module,
+        attachments: Vec<Attachment>,
+        declared: Vec<Vec<FileTensor>>,
+    ) -> Result<Self, Error> {
+        if module.graphs.is_empty() {
+            return Err(Error::Invalid("the model has no subgraph".to_owned()));
+        }
+        let (name, inputs, outputs) = Default::default();
+        let unnamed = fusenest_graph::Signature { name, graph: GraphId(0), inputs, outputs };
+        let named = module.signatures.iter().find(|signature| signature.graph == GraphId(0));
+        let main = Signature::new(&module, named.unwrap_or(&unnamed));
+        Ok(Self(Arc::new(Contents { module, main, attachments, declared })))
+    }
+
+    /// Compiles the model for one set of input shapes. It can be compiled again for others.
+    ///
+    /// If operators are unsupported, the error lists all of them.
+    pub fn compile(&self, options: &Options) -> Result<Program, Error> {
+        let signature = match &options.signature {
+            Some(name) => self.signature(name)?,
+            None => self.main().clone(),
+        };
+        Program::new(&self.0.module, signature, options)
+    }
+
+    /// The entry point that is compiled by default: the first subgraph.
+    pub fn main(&self) -> &Signature {
+        &self.0.main
+    }
+
+    /// The named entry points. Older files have none.
+    pub fn signatures(&self) -> impl ExactSizeIterator<Item = Signature> {
+        self.0.module.signatures.iter().map(|signature| Signature::new(&self.0.module, signature))
+    }
+
+    /// The entry point with this name.
+    pub fn signature(&self, name: &str) -> Result<Signature, Error> {
+        let signatures = &self.0.module.signatures;
+        match signatures.iter().find(|signature| signature.name == name) {
+            Some(signature) => Ok(Signature::new(&self.0.module, signature)),
+            None => {
+                Err(not_found("signature", &format!("{name:?}"), signatures.iter().map(|it| &it.name[..])))
+            }
+        }
+    }
+
+    /// Describes the operators and tensors. The subgraphs keep their numbers from the file.
+    pub fn subgraphs(&self) -> Vec<Subgraph> {
+        let mut subgraphs = outline::subgraphs(&self.0.module);
+        for (subgraph, declared) in subgraphs.iter_mut().zip(&self.0.declared) {
+            subgraph.add_unused(declared);
+        }
+        subgraphs
+    }
+
+    /// The files that the metadata packs with the model.
+    pub fn attachments(&self) -> &[Attachment] {
+        &self.0.attachments
+    }
+
+    /// The graphs as text, for people to read. The form changes between releases.
+    pub fn listing(&self) -> String {
+        self.0.module.to_string()
+    }
+}
+
+impl std::fmt::Debug for Model {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Model").field("main", self.main()).finish_non_exhaustive()
+    }
+}

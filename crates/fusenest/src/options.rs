@@ -1,0 +1,133 @@
+//! How a model is compiled.
+
+use fusenest_graph::Limits;
+
+use crate::Key;
+
+/// What runs the operators.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Backend {
+    /// Compiles what it can and interprets the rest.
+    #[default]
+    Auto,
+    /// Refuses a model if an operator would be interpreted at run time.
+    Jit,
+    /// Runs each operator in its plainest form, and generates no code.
+    Interpreter,
+}
+
+/// The instructions that generated code may use.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Isa {
+    /// The fastest that this CPU has.
+    #[default]
+    Native,
+    /// Only Cranelift's 128-bit vectors.
+    Portable,
+}
+
+/// Whose integers the results equal.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Numerics {
+    /// LiteRT's reference kernels.
+    #[default]
+    LiteRt,
+    /// TFLite Micro's, which round FULLY_CONNECTED and LSTM differently.
+    Micro,
+}
+
+/// The settings of [`Model::compile`](crate::Model::compile).
+///
+/// ```
+/// use fusenest::{Backend, Numerics, Options};
+///
+/// let options = Options::default()
+///     .backend(Backend::Jit)
+///     .numerics(Numerics::Micro)
+///     .input_shape("image", [16, 8, 8, 1]);
+/// ```
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+#[must_use]
+pub struct Options {
+    pub(crate) backend: Backend,
+    pub(crate) isa: Isa,
+    pub(crate) numerics: Numerics,
+    /// At least 1.
+    pub(crate) threads: usize,
+    pub(crate) limits: Limits,
+    pub(crate) signature: Option<String>,
+    pub(crate) input_shapes: Vec<(Key<'static>, Vec<usize>)>,
+    pub(crate) keep_intermediates: bool,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            backend: Backend::default(),
+            isa: Isa::default(),
+            numerics: Numerics::default(),
+            threads: 1,
+            limits: Limits::default(),
+            signature: None,
+            input_shapes: Vec::new(),
+            keep_intermediates: false,
+        }
+    }
+}
+
+impl Options {
+    /// The most threads that a run uses, however many are asked for.
+    const MAX_THREADS: usize = 256;
+
+    /// Sets what runs the operators.
+    pub fn backend(self, backend: Backend) -> Self {
+        Self { backend, ..self }
+    }
+
+    /// Sets the instructions that generated code may use.
+    pub fn isa(self, isa: Isa) -> Self {
+        Self { isa, ..self }
+    }
+
+    /// Sets whose integers the results equal.
+    pub fn numerics(self, numerics: Numerics) -> Self {
+        Self { numerics, ..self }
+    }
+
+    /// Sets how many threads one run may use, the caller's included. The default is 1, and 0 means
+    /// one for each core. No result depends on it.
+    pub fn threads(self, threads: usize) -> Self {
+        let threads = match threads {
+            0 => std::thread::available_parallelism().map_or(1, usize::from),
+            _ => threads,
+        };
+        Self { threads: threads.min(Self::MAX_THREADS), ..self }
+    }
+
+    /// Sets the bounds on memory and time for compiling and running. Those for reading the file go
+    /// to [`Model::load_with`](crate::Model::load_with).
+    pub fn limits(self, limits: Limits) -> Self {
+        Self { limits, ..self }
+    }
+
+    /// Compiles one of the model's [signatures](crate::Model::signatures) instead of its first subgraph.
+    pub fn signature(self, name: impl Into<String>) -> Self {
+        Self { signature: Some(name.into()), ..self }
+    }
+
+    /// Compiles for another shape of an input. All other shapes follow from the inputs'.
+    pub fn input_shape<'k>(mut self, input: impl Into<Key<'k>>, shape: impl Into<Vec<usize>>) -> Self {
+        self.input_shapes.push((input.into().into_owned(), shape.into()));
+        self
+    }
+
+    /// Keeps the result of every operator outside loop and branch bodies, for
+    /// [`Instance::intermediates`](crate::Instance::intermediates). This costs memory and time.
+    pub fn keep_intermediates(self, keep_intermediates: bool) -> Self {
+        Self { keep_intermediates, ..self }
+    }
+}

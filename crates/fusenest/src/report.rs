@@ -1,0 +1,47 @@
+//! What the compiler made of a model.
+
+use fusenest_graph::Origin;
+
+/// What the compiler made of a model. The figures and the reasons change between releases.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Report {
+    /// The working memory of one instance, without its inputs, outputs and state.
+    pub arena_bytes: usize,
+    /// The constants as the kernels read them, which all instances share.
+    pub packed_weight_bytes: usize,
+    /// How many distinct kernels were generated.
+    pub kernels: usize,
+    /// What a run does, in order.
+    pub steps: Vec<Step>,
+    /// The operators that the interpreter runs.
+    pub interpreted: Vec<Reason>,
+    /// The operators that were not fused with a neighbour.
+    pub unfused: Vec<Reason>,
+    /// Why [`Backend::Auto`](crate::Backend::Auto) interprets the whole model, if it does.
+    pub fallback: Option<String>,
+}
+
+/// One call of a kernel or of the interpreter.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Step {
+    /// The operators of the model that it computes, wholly or in part.
+    pub operators: Vec<Origin>,
+    /// What made its code: `x86`, `cranelift` or `interpreter`.
+    pub emitter: &'static str,
+    /// Its multiply-accumulates.
+    pub macs: u64,
+    /// The bytes that it reads and writes.
+    pub bytes: u64,
+}
+
+/// Why the compiler treated an operator as it did.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Reason {
+    /// The operator.
+    pub operator: Origin,
+    /// The reason, for people to read.
+    pub text: String,
+}

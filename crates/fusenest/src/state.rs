@@ -1,0 +1,60 @@
+//! The model's variables, taken out of an instance.
+
+use std::collections::BTreeMap;
+
+use fusenest_graph::{Module, Op, Tensor, VariableId};
+
+use crate::{Error, Instance};
+
+/// A copy of a model's variables.
+///
+/// It lets a stream go back to an earlier point, and lets the signatures of one model share their
+/// state: save from the instance that ran last, and load into the one that runs next.
+#[derive(Clone, Debug, Default)]
+pub struct State {
+    variables: BTreeMap<VariableId, Tensor>,
+}
+
+impl Instance {
+    /// Copies the variables that this instance uses into `state`, which keeps all others.
+    pub fn save_state(&self, state: &mut State) -> Result<(), Error> {
+        let program = &self.program.0;
+        for &id in &program.variables {
+            let ty = &program.module.variables[id.0].ty;
+            let copy = Tensor::from_slice(ty.clone(), self.runner.variable(id));
+            state.variables.insert(id, copy.ok_or_else(|| Error::out_of_memory(ty.bytes()))?);
+        }
+        Ok(())
+    }
+
+    /// Sets the variables that `state` holds. It must come from instances of the same model.
+    pub fn load_state(&mut self, state: &State) -> Result<(), Error> {
+        let program = &self.program.0;
+        let saved = || program.variables.iter().filter_map(|&id| Some((id, state.variables.get(&id)?)));
+        for (id, tensor) in saved() {
+            let variable = &program.module.variables[id.0];
+            let (name, ty, given) = (&variable.name, &variable.ty, tensor.ty());
+            if (ty.dtype, &ty.shape) != (given.dtype, &given.shape) {
+                return Err(Error::Invalid(format!("variable {name:?} is {ty}, but was saved as {given}")));
+            }
+        }
+        for (id, tensor) in saved() {
+            self.runner.variable_mut(id).copy_from_slice(tensor.bytes());
+        }
+        Ok(())
+    }
+}
+
+/// The variables that a module reads or writes.
+pub(crate) fn used_variables(module: &Module) -> Vec<VariableId> {
+    let nodes = module.graphs.iter().flat_map(|graph| graph.nodes());
+    let mut used: Vec<_> = nodes
+        .filter_map(|node| match node.op {
+            Op::ReadVariable(id) | Op::AssignVariable(id) => Some(id),
+            _ => None,
+        })
+        .collect();
+    used.sort_unstable();
+    used.dedup();
+    used
+}
