@@ -1,0 +1,288 @@
+//! The commands and their flags. The doc comments are the text of `--help`.
+
+use std::ffi::OsString;
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand, ValueEnum, ValueHint};
+use fusenest::Limits;
+
+/// Runs .tflite and .circle models as fused, bit-exact machine code.
+#[derive(Parser)]
+#[command(name = "fusenest", version, propagate_version = true)]
+#[command(after_help = "\
+Examples:
+  fusenest inspect model.tflite
+  fusenest run model.tflite --input cat.jpg --top 5
+  fusenest bench model.tflite --profile
+  fusenest compare model.tflite --against micro
+
+Exit status: 0, 1 for a refused model or input or for a difference, 2 for wrong usage.")]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    /// Log each pass of the compiler, with its time, to standard error
+    #[arg(short, long, global = true)]
+    pub verbose: bool,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run a model on arrays or pictures
+    Run(RunArgs),
+    /// Time a model
+    Bench(BenchArgs),
+    /// Show a model's inputs, outputs, operators and size, and what the compiler makes of it
+    Inspect(InspectArgs),
+    /// Find the first operator whose result differs between two settings, or from saved tensors
+    Compare(CompareArgs),
+    /// Print a completion script for a shell
+    #[command(after_help = "Example:\n  source <(fusenest completions bash)")]
+    Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Args)]
+#[command(after_help = "\
+Examples:
+  fusenest run model.tflite --input a.npy --input b.npy --output-dir out
+  fusenest run model.tflite --input features=x.npy --quantize --dequantize
+  fusenest run model.tflite --input cat.jpg --pixel-range -1,1 --top 5 --labels labels.txt
+  fusenest run model.tflite --input frames.npy --sequence --output-dir out
+  fusenest run model.tflite --input inputs.npz --dump tensors")]
+pub struct RunArgs {
+    /// Write output_0.npy, output_1.npy, … into DIR instead of printing a summary
+    #[arg(short, long, value_name = "DIR", value_hint = ValueHint::DirPath)]
+    pub output_dir: Option<PathBuf>,
+    /// Give quantized outputs as real values, in float32
+    #[arg(long)]
+    pub dequantize: bool,
+    /// Print the K classes with the highest scores
+    #[arg(long, value_name = "K")]
+    pub top: Option<NonZeroUsize>,
+    /// Name the classes by the lines of FILE [default: the labels packed in the model]
+    #[arg(long, value_name = "FILE")]
+    pub labels: Option<PathBuf>,
+    /// Save the inputs and every operator's result into DIR
+    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
+    pub dump: Option<PathBuf>,
+    /// Run once for each item along the inputs' extra first axis, keeping the model's state
+    #[arg(long)]
+    pub sequence: bool,
+    #[command(flatten)]
+    pub inputs: InputArgs,
+    #[command(flatten)]
+    pub model: ModelArgs,
+}
+
+#[derive(Args)]
+#[command(after_help = "\
+Without --input, the inputs are random.
+
+Examples:
+  fusenest bench model.tflite --threads 2
+  fusenest bench model.tflite --profile
+  fusenest bench model.tflite --shape 0=8x224x224x3 --runs 100 --json")]
+pub struct BenchArgs {
+    /// Time N runs [default: as many as take a second]
+    #[arg(long, value_name = "N")]
+    pub runs: Option<NonZeroUsize>,
+    /// Also time each kernel
+    #[arg(long)]
+    pub profile: bool,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+    #[command(flatten)]
+    pub inputs: InputArgs,
+    #[command(flatten)]
+    pub model: ModelArgs,
+}
+
+#[derive(Args)]
+#[command(after_help = "\
+Examples:
+  fusenest inspect model.tflite
+  fusenest inspect model.tflite --explain
+  fusenest inspect model.tflite --draw model.svg
+  fusenest inspect model.tflite --stage asm")]
+pub struct InspectArgs {
+    /// Tell what was fused, and why not where it was not
+    #[arg(long)]
+    pub explain: bool,
+    /// Draw the graph, with each kernel's operators grouped, into an .svg or .dot file
+    #[arg(long, value_name = "FILE", value_parser = drawing)]
+    pub draw: Option<PathBuf>,
+    /// Print one stage of the compiler instead of the summary
+    #[arg(long, conflicts_with = "explain")]
+    pub stage: Option<Stage>,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+    #[command(flatten)]
+    pub model: ModelArgs,
+}
+
+#[derive(Args)]
+#[command(after_help = "\
+Without --input, the inputs are random, or come from the folder of --tensors.
+The exit status is 1 if a tensor differs.
+
+Examples:
+  fusenest compare model.tflite
+  fusenest compare model.tflite --input x.npy --against micro
+  fusenest compare model.tflite --numerics micro --tensors from-device")]
+pub struct CompareArgs {
+    /// What the second run changes
+    #[arg(long, value_name = "SETTING", value_delimiter = ',', default_value = "interpreter")]
+    pub against: Vec<Setting>,
+    /// Compare with the .npy or raw .bin files in DIR, named by tensor index or tensor name
+    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath, conflicts_with = "against")]
+    pub tensors: Option<PathBuf>,
+    /// Let floats differ by this share of their tensor's largest magnitude. Integers must be equal
+    #[arg(long, value_name = "SHARE", default_value = "1e-4", value_parser = tolerance)]
+    pub tolerance: f64,
+    /// Run once for each item along the inputs' extra first axis, keeping the model's state
+    #[arg(long, requires = "input")]
+    pub sequence: bool,
+    #[command(flatten)]
+    pub inputs: InputArgs,
+    #[command(flatten)]
+    pub model: ModelArgs,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Inputs")]
+pub struct InputArgs {
+    /// An .npy array, .npz archive, PNG or JPEG. Repeat it in the model's order, or name the input
+    #[arg(short, long, value_name = "[NAME=]FILE", value_hint = ValueHint::FilePath)]
+    pub input: Vec<OsString>,
+    /// Take arrays as real values, and convert them to the inputs' types
+    #[arg(long)]
+    pub quantize: bool,
+    /// The real values of pixels 0 and 255, in pictures and uint8 arrays: 0,1 or -1,1 or 0,255
+    #[arg(long, value_name = "LOW,HIGH", allow_hyphen_values = true, value_parser = pixel_range)]
+    pub pixel_range: Option<[f32; 2]>,
+}
+
+#[derive(Args, Clone)]
+#[command(next_help_heading = "Model")]
+pub struct ModelArgs {
+    /// A .tflite or .circle file, or a C array that holds one
+    #[arg(value_name = "MODEL", help_heading = None)]
+    pub path: PathBuf,
+    /// What runs the operators. `jit` refuses a model if any of it would be interpreted
+    #[arg(long, default_value = "auto")]
+    pub backend: Backend,
+    /// Use up to N threads, or with 0 one for each core
+    #[arg(long, value_name = "N", default_value = "1")]
+    pub threads: usize,
+    /// Give the integers of LiteRT's reference kernels, or of TFLite Micro
+    #[arg(long, default_value = "litert")]
+    pub numerics: Numerics,
+    /// Use this CPU's best instructions, or Cranelift alone
+    #[arg(long, default_value = "native")]
+    pub isa: Isa,
+    /// Use this signature instead of the first subgraph
+    #[arg(long, value_name = "NAME")]
+    pub signature: Option<String>,
+    /// Compile for another shape of an input, given by name or position: image=4x96x96x1
+    #[arg(long, value_name = "INPUT=SHAPE", value_parser = shape)]
+    pub shape: Vec<(String, Vec<usize>)>,
+    /// Change file_bytes, tensor_bytes, memory_bytes, operators, nesting, loop_iterations or work:
+    /// memory_bytes=8G
+    #[arg(long, value_name = "NAME=VALUE", value_parser = limit)]
+    pub limit: Vec<(LimitField, u64)>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Backend {
+    Auto,
+    Jit,
+    Interpreter,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Numerics {
+    Litert,
+    Micro,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Isa {
+    Native,
+    Portable,
+}
+
+/// A value of `--backend`, `--numerics` or `--isa`.
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Setting {
+    Auto,
+    Jit,
+    Interpreter,
+    Litert,
+    Micro,
+    Native,
+    Portable,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Stage {
+    Graph,
+    Loops,
+    Kernels,
+    Clif,
+    Asm,
+}
+
+/// How the command line spells a value.
+pub fn spelling(value: &impl ValueEnum) -> String {
+    value.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default()
+}
+
+pub type LimitField = fn(&mut Limits) -> &mut u64;
+
+const LIMITS: [(&str, LimitField); 7] = [
+    ("file_bytes", |limits| &mut limits.file_bytes),
+    ("tensor_bytes", |limits| &mut limits.tensor_bytes),
+    ("memory_bytes", |limits| &mut limits.memory_bytes),
+    ("operators", |limits| &mut limits.operators),
+    ("nesting", |limits| &mut limits.nesting),
+    ("loop_iterations", |limits| &mut limits.loop_iterations),
+    ("work", |limits| &mut limits.work),
+];
+
+fn limit(text: &str) -> Result<(LimitField, u64), String> {
+    let (name, value) = text.split_once('=').ok_or("expected NAME=VALUE, such as memory_bytes=8G")?;
+    let (_, field) = LIMITS
+        .into_iter()
+        .find(|(known, _)| *known == name.replace('-', "_"))
+        .ok_or_else(|| format!("the limits are {}", LIMITS.map(|(name, _)| name).join(", ")))?;
+    let digits = value.trim_end_matches(char::is_alphabetic);
+    let suffix = ["", "K", "M", "G", "T"]
+        .iter()
+        .position(|suffix| suffix.eq_ignore_ascii_case(&value[digits.len()..]));
+    let number = suffix.and_then(|power| digits.parse::<u64>().ok()?.checked_mul(1 << (10 * power)));
+    Ok((field, number.ok_or("expected a whole number, with K, M, G or T for powers of 1024")?))
+}
+
+fn shape(text: &str) -> Result<(String, Vec<usize>), &'static str> {
+    const EXPECTED: &str = "expected INPUT=SHAPE, such as image=4x96x96x1 or 0=4,96,96,1";
+    let (name, sizes) = text.rsplit_once('=').ok_or(EXPECTED)?;
+    let sizes = sizes.trim_matches(['[', ']', '(', ')']).split_terminator(['x', ',']);
+    Ok((name.to_owned(), sizes.map(|size| size.trim().parse()).collect::<Result<_, _>>().or(Err(EXPECTED))?))
+}
+
+fn pixel_range(text: &str) -> Result<[f32; 2], &'static str> {
+    let number = |text: &str| text.trim().parse::<f32>().ok().filter(|x| x.is_finite());
+    let ends = text.split_once(',').and_then(|(low, high)| Some([number(low)?, number(high)?]));
+    ends.filter(|[low, high]| low != high).ok_or("expected two different numbers, such as 0,1 or -1,1")
+}
+
+fn tolerance(text: &str) -> Result<f64, &'static str> {
+    text.parse().ok().filter(|share| *share >= 0.0).ok_or("expected a number that is at least 0")
+}
+
+fn drawing(text: &str) -> Result<PathBuf, &'static str> {
+    let path = PathBuf::from(text);
+    crate::draw::Format::of(&path).map(|_| path).ok_or("the name must end in .svg or .dot")
+}

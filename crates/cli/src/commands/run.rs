@@ -1,0 +1,104 @@
+//! `fusenest run`.
+
+use std::io::Write;
+
+use anyhow::{Context, Result};
+use fusenest::{DType, Instance, Program, TensorType};
+
+use super::summary::Summary;
+use super::{all_tensors, all_views};
+use crate::args::RunArgs;
+use crate::output::{Folder, dump_stem};
+use crate::session::Session;
+use crate::terminal::{self, Stdout};
+
+pub fn run(args: &RunArgs, out: &mut Stdout) -> Result<()> {
+    let mut session = Session::load(&args.model)?;
+    let mut inputs = session.open(&args.inputs, args.sequence)?;
+    let program = session.compile(args.dump.is_some())?;
+    let mut instance = program.instantiate()?;
+    let summary = Summary::new(args, &session.model, &program)?;
+    let mut files = Files::new(args, &program, inputs.items)?;
+
+    let progress = terminal::progress(inputs.items);
+    for item in 0..inputs.items.unwrap_or(1) {
+        let mut step = || {
+            inputs.feed(&mut instance)?;
+            instance.run()?;
+            files.append(&instance)
+        };
+        if args.sequence { step().with_context(|| format!("item {item}")) } else { step() }?;
+        if let Some(summary) = &summary {
+            let item = args.sequence.then_some(item);
+            if progress.is_hidden() || !out.is_terminal() {
+                summary.print(&instance, item, out)?;
+            } else {
+                progress.suspend(|| summary.print(&instance, item, out).and_then(|()| Ok(out.flush()?)))?;
+            }
+        }
+        if out.is_closed() && files.is_empty() {
+            break;
+        }
+        progress.inc(1);
+    }
+    progress.finish_and_clear();
+    files.commit()
+}
+
+/// What `--output-dir` and `--dump` write.
+struct Files {
+    outputs: Option<Folder>,
+    dump: Option<Folder>,
+    dequantize: bool,
+}
+
+impl Files {
+    fn new(args: &RunArgs, program: &Program, items: Option<usize>) -> Result<Self> {
+        let outputs = program.outputs().iter().enumerate().map(|(position, output)| {
+            let mut ty = output.ty.clone();
+            if is_dequantized(&ty, args.dequantize) {
+                ty.dtype = DType::F32;
+            }
+            (format!("output_{position}.npy"), ty)
+        });
+        let dump = all_tensors(program).map(|tensor| (dump_stem(tensor) + ".npy", tensor.ty.clone()));
+        Ok(Self {
+            outputs: args.output_dir.as_ref().map(|path| Folder::new(path, items, outputs)).transpose()?,
+            dump: args.dump.as_ref().map(|path| Folder::new(path, items, dump)).transpose()?,
+            dequantize: args.dequantize,
+        })
+    }
+
+    fn is_empty(&self) -> bool {
+        self.outputs.is_none() && self.dump.is_none()
+    }
+
+    fn append(&mut self, instance: &Instance) -> Result<()> {
+        if let Some(folder) = &mut self.outputs {
+            for position in 0..instance.program().outputs().len() {
+                let view = instance.output_view(position)?;
+                let real = is_dequantized(view.ty(), self.dequantize).then(|| view.dequantize());
+                folder.append(
+                    position,
+                    &view.ty().shape,
+                    real.as_deref().map_or(view.bytes(), bytemuck::cast_slice),
+                )?;
+            }
+        }
+        if let Some(folder) = &mut self.dump {
+            for (position, view) in all_views(instance)?.iter().enumerate() {
+                folder.append(position, &view.ty().shape, view.bytes())?;
+            }
+        }
+        Ok(())
+    }
+
+    fn commit(self) -> Result<()> {
+        self.dump.into_iter().chain(self.outputs).try_for_each(Folder::commit)
+    }
+}
+
+/// Whether `--dequantize` turns an output into real values.
+pub fn is_dequantized(ty: &TensorType, dequantize: bool) -> bool {
+    dequantize && ty.quantization.is_some() && !ty.dtype.is_float()
+}

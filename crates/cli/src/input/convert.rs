@@ -1,0 +1,109 @@
+//! What an array's numbers mean to an input of another type. Nothing ambiguous is guessed.
+
+use anyhow::{Context, Result, bail, ensure};
+use fusenest::{DType, Instance, TensorType, f16};
+
+use crate::args::InputArgs;
+use crate::npy::{Array, Kind, Number, Scalar};
+use crate::terminal;
+
+#[derive(Clone, Copy)]
+pub enum Reading {
+    /// The numbers are what the input stores.
+    Stored,
+    /// The numbers are real values.
+    Real,
+    /// The numbers are pixels, and 0 and 255 stand for these real values.
+    Pixels([f32; 2]),
+}
+
+impl Reading {
+    pub fn of_array(given: Scalar, ty: &TensorType, args: &InputArgs) -> Result<Self> {
+        let (wanted, is_bytes) = (Scalar::from(ty.dtype), given == DType::U8.into());
+        if let Some(range) = args.pixel_range.filter(|_| is_bytes) {
+            return Ok(Self::Pixels(range));
+        }
+        let both_floats = given.kind == Kind::Float && wanted.kind == Kind::Float;
+        let both_integers = given.is_integer() && wanted.kind != Kind::Float;
+        if args.quantize {
+            let is_exact = both_floats || (both_integers && ty.quantization.is_none());
+            return Ok(if is_exact { Self::Stored } else { Self::Real });
+        }
+        // Bytes of the other sign may be values, values shifted by 128, or the same bits.
+        let other_sign = given.size == 1 && wanted.size == 1 && wanted.is_integer();
+        if given == wanted || both_floats || (both_integers && !other_sign) {
+            return Ok(Self::Stored);
+        }
+        let pixels = if is_bytes { "--pixel-range LOW,HIGH if they are pixels, " } else { "" };
+        bail!(
+            "the array holds {given}, but the input is {ty}\n\
+             pass {pixels}--quantize if they are real values, or save the array as {wanted}"
+        )
+    }
+
+    pub fn of_picture(ty: &TensorType, args: &InputArgs) -> Result<Self> {
+        if let Some(range) = args.pixel_range {
+            return Ok(Self::Pixels(range));
+        }
+        let (least, greatest) =
+            ty.dtype.integer_range().filter(|_| ty.dtype.size() == 1).with_context(|| {
+                format!(
+                    "the input is {}, so say what pixels 0 and 255 stand for, as the model was trained\n\
+                 common are --pixel-range 0,1 or --pixel-range -1,1 or --pixel-range 0,255",
+                    ty.dtype
+                )
+            })?;
+        let [low, high] = [least, greatest].map(|end| ty.scale() * (end - i64::from(ty.zero_point())) as f32);
+        terminal::note(format_args!(
+            "pixels span the input's whole range, {low:.3} to {high:.3}; --pixel-range states another"
+        ));
+        Ok(Self::Pixels([low, high]))
+    }
+
+    /// Moves the next item of `array` into an input.
+    pub fn copy(self, array: &mut Array, instance: &mut Instance, position: usize) -> Result<()> {
+        let ty = &instance.program().inputs()[position].ty;
+        let (dtype, given) = (ty.dtype, array.scalar);
+        if matches!(self, Self::Stored) && given == dtype.into() {
+            return array.read(instance.input_bytes_mut(position)?);
+        }
+        let mut bytes = buffer(ty.elements().saturating_mul(given.size))?;
+        array.read(&mut bytes)?;
+        let numbers = given.numbers(&bytes);
+        let real: Vec<_> = match self {
+            Self::Stored => return store(numbers, dtype, instance.input_bytes_mut(position)?),
+            Self::Real => numbers.map(|x| x.to_f64() as f32).collect(),
+            Self::Pixels(range) => {
+                let [low, high] = range.map(f64::from);
+                let is_plain_integer = !dtype.is_float() && ty.quantization.is_none();
+                let real = numbers.map(|x| low + (high - low) * x.to_f64() / 255.0);
+                real.map(|x| if is_plain_integer { x.round() } else { x } as f32).collect()
+            }
+        };
+        Ok(instance.quantize_input(position, &real)?)
+    }
+}
+
+fn buffer(bytes: usize) -> Result<Vec<u8>> {
+    let mut buffer = Vec::new();
+    buffer.try_reserve_exact(bytes)?;
+    buffer.resize(bytes, 0);
+    Ok(buffer)
+}
+
+/// Stores floats as floats or integers as integers, if they fit.
+fn store(numbers: impl Iterator<Item = Number>, dtype: DType, target: &mut [u8]) -> Result<()> {
+    let (least, greatest) = dtype.integer_range().unwrap_or((0, 1));
+    for (index, (number, element)) in numbers.zip(target.chunks_exact_mut(dtype.size())).enumerate() {
+        let (bits, fits) = match number {
+            Number::Integer(x) => (x as u64, (least.into()..=greatest.into()).contains(&x)),
+            Number::Float(x) if dtype == DType::F16 => {
+                (f16::from_f64(x).to_bits().into(), f16::from_f64(x).is_finite() == x.is_finite())
+            }
+            Number::Float(x) => ((x as f32).to_bits().into(), (x as f32).is_finite() == x.is_finite()),
+        };
+        ensure!(fits, "element {index} is {number}, which does not fit the range of {dtype}");
+        element.copy_from_slice(&bits.to_le_bytes()[..dtype.size()]);
+    }
+    Ok(())
+}

@@ -1,0 +1,221 @@
+//! NumPy's `.npy` format, read as a stream.
+//!
+//! The header is a Python literal. Only the flat form of plain arrays is read, by searching for its
+//! three keys, so that no nesting in a file can exhaust the stack.
+
+use std::fmt;
+use std::io::{Cursor, ErrorKind, Read};
+
+use anyhow::{Context, Result, bail, ensure};
+use fusenest::{DType, f16};
+
+pub const MAGIC: &[u8] = b"\x93NUMPY";
+const MAX_HEADER_BYTES: usize = 1 << 20;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    Bool,
+    Signed,
+    Unsigned,
+    Float,
+}
+
+/// An element type. NumPy has more of them than models do.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Scalar {
+    pub kind: Kind,
+    pub size: usize,
+}
+
+/// One element of any type.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Number {
+    Integer(i128),
+    Float(f64),
+}
+
+impl Scalar {
+    pub fn is_integer(self) -> bool {
+        matches!(self.kind, Kind::Signed | Kind::Unsigned)
+    }
+
+    /// The elements in little-endian `bytes`.
+    pub fn numbers(self, bytes: &[u8]) -> impl ExactSizeIterator<Item = Number> + Clone {
+        bytes.chunks_exact(self.size).map(move |element| {
+            let bits = element.iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte));
+            let spare = 64 - 8 * self.size;
+            match (self.kind, self.size) {
+                (Kind::Bool, _) => Number::Integer((bits != 0).into()),
+                (Kind::Unsigned, _) => Number::Integer(bits.into()),
+                (Kind::Signed, _) => Number::Integer(((bits << spare) as i64 >> spare).into()),
+                (Kind::Float, 2) => Number::Float(f16::from_bits(bits as u16).into()),
+                (Kind::Float, 4) => Number::Float(f32::from_bits(bits as u32).into()),
+                (Kind::Float, _) => Number::Float(f64::from_bits(bits)),
+            }
+        })
+    }
+
+    /// Reads a description such as `<f4`, and tells whether it is big-endian.
+    fn parse(description: &str) -> Option<(Self, bool)> {
+        let (kind, size) = description.trim_start_matches(['<', '>', '|', '=']).split_at_checked(1)?;
+        let size = size.parse().ok()?;
+        let kind = match (kind, size) {
+            ("b", 1) => Kind::Bool,
+            ("i", 1 | 2 | 4 | 8) => Kind::Signed,
+            ("u", 1 | 2 | 4 | 8) => Kind::Unsigned,
+            ("f", 2 | 4 | 8) => Kind::Float,
+            _ => return None,
+        };
+        Some((Self { kind, size }, description.starts_with('>')))
+    }
+}
+
+impl From<DType> for Scalar {
+    fn from(dtype: DType) -> Self {
+        let kind = match dtype.integer_range() {
+            Some((0, _)) => Kind::Unsigned,
+            Some(_) => Kind::Signed,
+            None if dtype.is_float() => Kind::Float,
+            None => Kind::Bool,
+        };
+        Self { kind, size: dtype.size() }
+    }
+}
+
+impl fmt::Display for Scalar {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let bits = 8 * self.size;
+        match self.kind {
+            Kind::Bool => write!(f, "bool"),
+            Kind::Signed => write!(f, "int{bits}"),
+            Kind::Unsigned => write!(f, "uint{bits}"),
+            Kind::Float => write!(f, "float{bits}"),
+        }
+    }
+}
+
+impl Number {
+    pub fn to_f64(self) -> f64 {
+        match self {
+            Self::Integer(x) => x as f64,
+            Self::Float(x) => x,
+        }
+    }
+}
+
+impl fmt::Display for Number {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Self::Integer(x) => write!(f, "{x}"),
+            Self::Float(x) if (x as f32).is_finite() => write!(f, "{:?}", x as f32),
+            Self::Float(x) => write!(f, "{x:?}"),
+        }
+    }
+}
+
+/// An array whose elements are still to be read.
+pub struct Array {
+    pub scalar: Scalar,
+    pub shape: Vec<usize>,
+    big_endian: bool,
+    column_major: bool,
+    elements: Box<dyn Read>,
+}
+
+impl Array {
+    /// An array of row-major, little-endian elements without a header.
+    pub fn raw(scalar: Scalar, shape: Vec<usize>, elements: impl Read + 'static) -> Self {
+        Self { scalar, shape, big_endian: false, column_major: false, elements: Box::new(elements) }
+    }
+
+    /// Reads the header of an `.npy` file.
+    pub fn open(mut reader: impl Read + 'static) -> Result<Self> {
+        let mut take = |count: usize| {
+            let mut bytes = vec![0; count];
+            reader.read_exact(&mut bytes).map(|()| bytes).context("the .npy header is cut short")
+        };
+        let start = take(MAGIC.len() + 2)?;
+        ensure!(start.starts_with(MAGIC), "this is no .npy array");
+        let length = match start[MAGIC.len()] {
+            1 => take(2)?,
+            2 | 3 => take(4)?,
+            version => bail!("version {version} of the .npy format is unknown"),
+        };
+        let length = length.iter().rev().fold(0, |length, &byte| length << 8 | usize::from(byte));
+        ensure!(length <= MAX_HEADER_BYTES, "the .npy header is damaged: it claims {length} bytes");
+        let header =
+            String::from_utf8_lossy(&take(length)?).replace(char::is_whitespace, "").replace('"', "'");
+
+        let field = |key: &str, end: char| header.split_once(key)?.1.split(end).next();
+        let description = field("'descr':'", '\'').context("the .npy header names no plain element type")?;
+        let (scalar, big_endian) = Scalar::parse(description).with_context(|| {
+            format!("elements of type {description:?} are no plain numbers; save a numeric array instead")
+        })?;
+        // Python 2 wrote sizes with an `L`.
+        let size = |size: &str| size.trim_end_matches('L').parse().ok();
+        let shape = field("'shape':(", ')').and_then(|sizes| sizes.split_terminator(',').map(size).collect());
+        let shape: Vec<_> = shape.context("the .npy header has no valid shape")?;
+        let column_major = header.contains("'fortran_order':True") && shape.len() > 1;
+        Ok(Self { scalar, shape, big_endian, column_major, elements: Box::new(reader) })
+    }
+
+    /// The size of all elements. It saturates.
+    pub fn bytes(&self) -> usize {
+        self.shape.iter().fold(self.scalar.size, |bytes, &size| bytes.saturating_mul(size))
+    }
+
+    /// The bytes that reading must hold at once, since the file is not in row-major order.
+    pub fn buffered_bytes(&self) -> usize {
+        if self.column_major { self.bytes().saturating_mul(2) } else { 0 }
+    }
+
+    /// Fills `target` with the next elements, row-major and little-endian.
+    pub fn read(&mut self, target: &mut [u8]) -> Result<()> {
+        let cut_short = |array: &Self| {
+            format!("the file is cut short: {}{:?} takes {} bytes", array.scalar, array.shape, array.bytes())
+        };
+        if self.column_major {
+            let (mut stored, bytes) = (Vec::new(), self.bytes());
+            self.elements.by_ref().take(bytes as u64).read_to_end(&mut stored)?;
+            ensure!(stored.len() == bytes, cut_short(self));
+            self.elements = Box::new(Cursor::new(row_major(&stored, &self.shape, self.scalar.size)));
+            self.column_major = false;
+        }
+        match self.elements.read_exact(target) {
+            Err(error) if error.kind() == ErrorKind::UnexpectedEof => bail!(cut_short(self)),
+            other => other?,
+        }
+        if self.big_endian {
+            target.chunks_exact_mut(self.scalar.size).for_each(<[u8]>::reverse);
+        }
+        Ok(())
+    }
+}
+
+fn row_major(column_major: &[u8], shape: &[usize], size: usize) -> Vec<u8> {
+    let mut reordered = vec![0; column_major.len()];
+    for (stored, element) in column_major.chunks_exact(size).enumerate() {
+        let (_, position) =
+            shape.iter().fold((stored, 0), |(rest, position), &n| (rest / n, position * n + rest % n));
+        reordered[position * size..][..size].copy_from_slice(element);
+    }
+    reordered
+}
+
+/// The start of an `.npy` file, which row-major, little-endian elements follow.
+pub fn header(scalar: Scalar, shape: &[usize]) -> Vec<u8> {
+    let order = if scalar.size == 1 { '|' } else { '<' };
+    let kind = match scalar.kind {
+        Kind::Bool => 'b',
+        Kind::Signed => 'i',
+        Kind::Unsigned => 'u',
+        Kind::Float => 'f',
+    };
+    let sizes: String = shape.iter().map(|size| format!("{size}, ")).collect();
+    let text =
+        format!("{{'descr': '{order}{kind}{}', 'fortran_order': False, 'shape': ({sizes})}}", scalar.size);
+    let prefix = MAGIC.len() + 4;
+    let length = (prefix + text.len() + 1).next_multiple_of(64) - prefix;
+    let padded = format!("{text:<0$}\n", length - 1);
+    [MAGIC, &[1, 0], &(length as u16).to_le_bytes(), padded.as_bytes()].concat()
+}

@@ -1,0 +1,121 @@
+//! Folders of `.npy` files that appear whole or not at all.
+
+use std::fs::{self, File};
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use fusenest::{DType, TensorInfo, TensorType};
+use tempfile::TempDir;
+
+use crate::npy;
+
+/// A file's items are collected up to this size. Files are open only while they are written, since
+/// a dump has more of them than a process may hold.
+const PENDING_BYTES: usize = 1 << 15;
+/// How much of a tensor's name its file keeps.
+const STEM_LENGTH: usize = 100;
+
+/// Files that are written in a hidden folder, and moved into place once all are complete.
+pub struct Folder {
+    target: PathBuf,
+    /// The length of the extra first axis of every file, if there is one.
+    items: Option<usize>,
+    files: Vec<ArrayFile>,
+    staging: TempDir,
+}
+
+struct ArrayFile {
+    name: String,
+    /// The type of an item. The first one settles a shape that depends on the data.
+    ty: TensorType,
+    started: bool,
+    pending: Vec<u8>,
+}
+
+impl Folder {
+    /// `files` are names with the types that they are expected to hold.
+    pub fn new(
+        target: &Path,
+        items: Option<usize>,
+        files: impl Iterator<Item = (String, TensorType)>,
+    ) -> Result<Self> {
+        // The nearest folder that exists is on the target's file system, so that files can be renamed.
+        let absolute = std::path::absolute(target)?;
+        let nearest = absolute.ancestors().find(|folder| folder.exists()).unwrap_or(&absolute);
+        let cannot = || format!("cannot write into {}", target.display());
+        ensure!(nearest.is_dir(), "{}: {} is no folder", cannot(), nearest.display());
+        let staging = TempDir::with_prefix_in(".fusenest-", nearest).with_context(cannot)?;
+        let files = files.map(|(name, ty)| ArrayFile { name, ty, started: false, pending: Vec::new() });
+        Ok(Self { target: target.to_owned(), items, files: files.collect(), staging })
+    }
+
+    /// Adds the next item to the file at `position`.
+    pub fn append(&mut self, position: usize, shape: &[usize], bytes: &[u8]) -> Result<()> {
+        let file = &mut self.files[position];
+        if !file.started {
+            file.start(shape, self.items);
+        }
+        let (name, first) = (&file.name, &file.ty.shape);
+        ensure!(
+            shape == first,
+            "the items of {name} cannot be stacked: their shapes are {first:?} and {shape:?}"
+        );
+        if file.ty.dtype == DType::Bool {
+            file.pending.extend(bytes.iter().map(|&byte| u8::from(byte != 0)));
+        } else if bytes.len() < PENDING_BYTES {
+            file.pending.extend_from_slice(bytes);
+        } else {
+            return file.write(self.staging.path(), bytes);
+        }
+        if file.pending.len() >= PENDING_BYTES { file.write(self.staging.path(), &[]) } else { Ok(()) }
+    }
+
+    pub fn commit(mut self) -> Result<()> {
+        for file in &mut self.files {
+            if !file.started {
+                file.start(&file.ty.shape.clone(), self.items);
+            }
+            file.write(self.staging.path(), &[])?;
+            let target = self.target.join(&file.name);
+            ensure!(!target.is_dir(), "cannot write {}: it is a folder", target.display());
+        }
+        let move_all = || {
+            fs::create_dir_all(&self.target)?;
+            let mut names = self.files.iter().map(|file| &file.name);
+            names.try_for_each(|name| fs::rename(self.staging.path().join(name), self.target.join(name)))
+        };
+        move_all().with_context(|| format!("cannot write into {}", self.target.display()))
+    }
+}
+
+impl ArrayFile {
+    fn start(&mut self, shape: &[usize], items: Option<usize>) {
+        self.ty.shape = shape.to_vec();
+        self.pending = npy::header(self.ty.dtype.into(), &[items.as_slice(), shape].concat());
+        self.started = true;
+    }
+
+    /// Appends what is pending, and then `more`.
+    fn write(&mut self, folder: &Path, more: &[u8]) -> Result<()> {
+        let written =
+            File::options().create(true).append(true).open(folder.join(&self.name)).and_then(|mut file| {
+                file.write_all(&self.pending)?;
+                file.write_all(more)
+            });
+        self.pending.clear();
+        written.with_context(|| format!("cannot write {}", self.name))
+    }
+}
+
+/// A tensor's name with only those characters that are harmless in a file name.
+pub fn plain_name(name: &str) -> String {
+    name.chars().map(|letter| if letter.is_ascii_alphanumeric() { letter } else { '_' }).collect()
+}
+
+/// The file name of a tensor in a dump, without the extension: its index, and then its name.
+pub fn dump_stem(tensor: &TensorInfo) -> String {
+    let (index, name) = (tensor.index.unwrap_or_default(), plain_name(&tensor.name));
+    let separator = if name.is_empty() { "" } else { "_" };
+    format!("{index:04}{separator}{name:.STEM_LENGTH$}")
+}

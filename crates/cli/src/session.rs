@@ -1,0 +1,140 @@
+//! From the flags that all commands share to a compiled program.
+
+use anyhow::{Context, Result, ensure};
+use fusenest::{Error, Limits, Model, Options, Program, Signature, TensorInfo};
+
+use crate::args::{Backend, InputArgs, Isa, ModelArgs, Numerics};
+use crate::input::Inputs;
+use crate::terminal;
+
+/// A loaded model, and the entry point that the flags chose.
+pub struct Session {
+    pub model: Model,
+    pub signature: Signature,
+    /// The signature's inputs, with the shapes of `--shape` or of the opened files.
+    pub inputs: Vec<TensorInfo>,
+    pub args: ModelArgs,
+}
+
+impl Session {
+    pub fn load(args: &ModelArgs) -> Result<Self> {
+        Self::new(Model::load_with(&args.path, &limits(args)), args)
+    }
+
+    pub fn from_bytes(bytes: &[u8], args: &ModelArgs) -> Result<Self> {
+        Self::new(Model::from_bytes_with(bytes, &limits(args)), args)
+    }
+
+    fn new(model: Result<Model, Error>, args: &ModelArgs) -> Result<Self> {
+        let model = match model {
+            Err(error @ Error::Io { .. }) => return Err(error.into()),
+            other => other.with_context(|| args.path.display().to_string())?,
+        };
+        let signature = match &args.signature {
+            Some(name) => model.signature(name)?,
+            None => model.main().clone(),
+        };
+        let mut inputs = signature.inputs().to_vec();
+        for (name, shape) in &args.shape {
+            let input = &mut inputs[input_position(&signature, name).context("--shape")?];
+            input.ty.shape.clone_from(shape);
+            input.dynamic_axes.clear();
+        }
+        Ok(Self { model, signature, inputs, args: args.clone() })
+    }
+
+    pub fn limits(&self) -> Limits {
+        limits(&self.args)
+    }
+
+    /// Fails if a buffer for input data would pass the limit on memory.
+    pub fn check_memory(&self, bytes: usize) -> Result<()> {
+        let allowed = self.limits().memory_bytes;
+        ensure!(
+            bytes as u64 <= allowed,
+            "{bytes} bytes of memory exceed the limit `memory_bytes` of {allowed}"
+        );
+        Ok(())
+    }
+
+    /// Opens the input files, and takes the sizes of dynamic axes from them.
+    pub fn open(&mut self, args: &InputArgs, sequence: bool) -> Result<Inputs> {
+        let opened = Inputs::open(args, sequence, self);
+        self.adopt(opened)
+    }
+
+    /// Takes the sizes of dynamic axes from inputs that were opened.
+    pub fn adopt(&mut self, opened: Result<Inputs>) -> Result<Inputs> {
+        let inputs = opened.map_err(|error| self.own_fault().unwrap_or(error))?;
+        for (input, shape) in self.inputs.iter_mut().zip(inputs.shapes()) {
+            input.ty.shape = shape.to_vec();
+        }
+        Ok(inputs)
+    }
+
+    /// What is wrong with the model on any input. Mending an input first would be wasted work.
+    fn own_fault(&self) -> Option<anyhow::Error> {
+        let error = self.model.compile(&self.options().backend(fusenest::Backend::Interpreter)).err()?;
+        let is_static = self.inputs.iter().all(|input| input.dynamic_axes.is_empty());
+        (is_static || matches!(error, Error::Unsupported(_))).then(|| self.in_model(error))
+    }
+
+    pub fn options(&self) -> Options {
+        let args = &self.args;
+        let mut options = Options::default()
+            .threads(args.threads)
+            .limits(self.limits())
+            .backend(match args.backend {
+                Backend::Auto => fusenest::Backend::Auto,
+                Backend::Jit => fusenest::Backend::Jit,
+                Backend::Interpreter => fusenest::Backend::Interpreter,
+            })
+            .numerics(match args.numerics {
+                Numerics::Litert => fusenest::Numerics::LiteRt,
+                Numerics::Micro => fusenest::Numerics::Micro,
+            })
+            .isa(match args.isa {
+                Isa::Native => fusenest::Isa::Native,
+                Isa::Portable => fusenest::Isa::Portable,
+            });
+        if let Some(name) = &args.signature {
+            options = options.signature(name);
+        }
+        for (position, (input, declared)) in self.inputs.iter().zip(self.signature.inputs()).enumerate() {
+            if input.ty.shape != declared.ty.shape {
+                options = options.input_shape(position, &input.ty.shape[..]);
+            }
+        }
+        options
+    }
+
+    /// Compiles, and tells the user if the whole model fell back to the interpreter.
+    pub fn compile(&self, keep_intermediates: bool) -> Result<Program> {
+        let options = self.options().keep_intermediates(keep_intermediates);
+        let program = self.model.compile(&options).map_err(|error| self.in_model(error))?;
+        if let Some(reason) = &program.report().fallback {
+            terminal::note(format_args!("the whole model is interpreted: {reason}"));
+        }
+        Ok(program)
+    }
+
+    fn in_model(&self, error: Error) -> anyhow::Error {
+        anyhow::Error::from(error).context(self.args.path.display().to_string())
+    }
+}
+
+pub fn limits(args: &ModelArgs) -> Limits {
+    let mut limits = Limits::default();
+    for (field, value) in &args.limit {
+        *field(&mut limits) = *value;
+    }
+    limits
+}
+
+/// The input that the user means by a name, or else by a position.
+pub fn input_position(signature: &Signature, name: &str) -> Result<usize, Error> {
+    signature.input_position(name).or_else(|error| match name.parse::<usize>() {
+        Ok(position) => signature.input_position(position),
+        Err(_) => Err(error),
+    })
+}
