@@ -1,0 +1,131 @@
+//! Runs a case and compares what comes out.
+
+use std::sync::Arc;
+
+use fusenest::{Backend, Isa, Model, Options};
+use fusenest_graph::{DType, Limits, Tensor};
+use fusenest_interpreter::Machine;
+use half::f16;
+
+use crate::Case;
+use crate::accuracy::ROUNDING;
+
+/// The outputs of each run, up to the first one that fails, which gives its error's message.
+pub(crate) struct Outcome(Vec<Result<Vec<Tensor>, String>>);
+
+impl Outcome {
+    fn of(case: &Case, run: impl FnMut(&Vec<Tensor>) -> Result<Vec<Tensor>, String>) -> Self {
+        let mut has_failed = false;
+        let runs = case.runs.iter().map(run);
+        Self(runs.take_while(|result| !std::mem::replace(&mut has_failed, result.is_err())).collect())
+    }
+
+    #[cfg(test)]
+    pub fn is_complete(&self) -> bool {
+        self.0.iter().all(Result::is_ok)
+    }
+}
+
+impl Case {
+    /// Compiles the model in each way there is, and describes the first difference from what the
+    /// interpreter makes of it as it was drawn.
+    pub fn check(&self) -> Result<(), String> {
+        let expected = self.interpret();
+        let run = |way: &str, options: Options| {
+            let found = self.run(&options).map_err(|error| format!("{way}: {error}"))?;
+            self.compare(&expected, &found, 1.0).map_err(|difference| format!("{way}: {difference}"))?;
+            Ok::<_, String>(found)
+        };
+        run("interpreted", Options::default().backend(Backend::Interpreter))?;
+
+        let compiled = Options::default().backend(Backend::Auto);
+        for isa in [Isa::Native, Isa::Portable] {
+            let [alone, shared] = [1, 3].map(|threads| {
+                run(&format!("{isa:?} on {threads} thread(s)"), compiled.clone().isa(isa).threads(threads))
+            });
+            self.compare(&alone?, &shared?, 0.0)
+                .map_err(|difference| format!("{isa:?}, threads matter: {difference}"))?;
+        }
+        Ok(())
+    }
+
+    pub(crate) fn interpret(&self) -> Outcome {
+        let mut machine =
+            Machine::new(Arc::new(self.module.clone()), Limits::default()).expect("a case is small");
+        Outcome::of(self, |inputs| machine.run(inputs).map_err(message))
+    }
+
+    /// Compiles the model and runs it, as a user would.
+    fn run(&self, options: &Options) -> Result<Outcome, String> {
+        let program = Model::from_module(self.module.clone()).and_then(|model| model.compile(options));
+        let mut instance = program.and_then(|program| program.instantiate()).map_err(message)?;
+        let mut run = |inputs: &Vec<Tensor>| -> Result<_, fusenest::Error> {
+            for (index, input) in inputs.iter().enumerate() {
+                instance.input_bytes_mut(index)?.copy_from_slice(input.bytes());
+            }
+            instance.run()?;
+            let output = |index| {
+                let view = instance.output_view(index)?;
+                Ok(Tensor::from_slice(view.ty().clone(), view.bytes())
+                    .expect("a view is as large as its type"))
+            };
+            (0..self.tolerances.len()).map(output).collect()
+        };
+        Ok(Outcome::of(self, |inputs| run(inputs).map_err(message)))
+    }
+
+    /// Describes the first difference beyond `leeway` times an output's tolerance.
+    ///
+    /// A run that is expected to fail may succeed, since the part that fails may not be needed.
+    fn compare(&self, expected: &Outcome, found: &Outcome, leeway: f32) -> Result<(), String> {
+        for (run, results) in expected.0.iter().zip(&found.0).enumerate() {
+            let (expected, found) = match results {
+                (Err(_), _) => break,
+                (Ok(_), Err(error)) => return Err(format!("run {run} fails: {error}")),
+                (Ok(expected), Ok(found)) => (expected, found),
+            };
+            for (index, &tolerance) in self.tolerances.iter().enumerate() {
+                compare(&expected[index], &found[index], leeway * tolerance)
+                    .map_err(|difference| format!("run {run}, output {index}: {difference}"))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn message(error: impl ToString) -> String {
+    error.to_string()
+}
+
+fn compare(expected: &Tensor, found: &Tensor, tolerance: f32) -> Result<(), String> {
+    if expected.ty() != found.ty() {
+        return Err(format!("expected {}, found {}", expected.ty(), found.ty()));
+    }
+    let floats = |tensor: &Tensor| match tensor.ty().dtype {
+        DType::F32 => tensor.view::<f32>().to_vec(),
+        DType::F16 => tensor.view::<f16>().iter().map(|x| x.to_f32()).collect(),
+        _ => Vec::new(),
+    };
+    // Which NaN an operation gives depends on the processor.
+    let is_close = |a: f32, b: f32| {
+        let is_near = a == b || (a - b).abs() <= tolerance + ROUNDING * a.abs().min(b.abs());
+        a.to_bits() == b.to_bits() || (a.is_nan() && b.is_nan()) || (tolerance > 0.0 && is_near)
+    };
+    first_difference(&floats(expected), &floats(found), is_close)
+        .and(first_difference(&expected.integers(), &found.integers(), |a, b| a == b))
+        .map_err(|difference| format!("{difference} (tolerance {tolerance})"))
+}
+
+fn first_difference<T: Copy + std::fmt::Debug>(
+    expected: &[T],
+    found: &[T],
+    agree: impl Fn(T, T) -> bool,
+) -> Result<(), String> {
+    let mut wrong = (0..expected.len()).filter(|&at| !agree(expected[at], found[at]));
+    let Some(at) = wrong.next() else { return Ok(()) };
+    let (count, total) = (1 + wrong.count(), expected.len());
+    Err(format!(
+        "{count} of {total} differ; element {at} should be {:?}, but is {:?}",
+        expected[at], found[at]
+    ))
+}

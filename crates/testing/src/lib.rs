@@ -1,0 +1,69 @@
+//! Random graphs with their inputs, for property tests and fuzzing.
+//!
+//! A recipe proposes a node, and the graph crate's shape rules decide whether it stays. So every
+//! graph is valid, and a recipe is free to try types and options that its operator may not take.
+
+#![forbid(unsafe_code)]
+
+mod accuracy;
+mod check;
+mod data;
+mod dice;
+mod draft;
+mod recipes;
+
+use std::fmt;
+
+use fusenest_graph::{Module, Tensor};
+
+pub use dice::Dice;
+pub use recipes::Family;
+
+/// A model with inputs for a few consecutive runs.
+pub struct Case {
+    /// The model. Its declared shapes are exact, so that the interpreter can run it as it is.
+    pub module: Module,
+    /// The inputs of each run.
+    pub runs: Vec<Vec<Tensor>>,
+    /// For each output, how far an element may be from the interpreter's. Zero demands the same bits.
+    tolerances: Vec<f32>,
+}
+
+impl Case {
+    /// Draws a graph of a few operators from `families`.
+    pub fn draw(dice: Dice, families: &[Family]) -> Self {
+        let mut draft = draft::Draft::new(dice);
+        let steps = draft.dice.pick(&[1, 1, 2, 2, 3, 4, 6, 10]);
+        draft.grow(families, steps);
+        draft.finish()
+    }
+}
+
+impl fmt::Display for Case {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.module.fmt(f)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use fusenest_graph::{Graph, verify};
+
+    use super::*;
+
+    #[test]
+    fn cases_are_valid_varied_and_mostly_run() {
+        let (mut names, mut complete) = (BTreeSet::new(), 0);
+        for seed in 0..1500 {
+            let case = Case::draw(Dice::from_seed(seed), Family::ALL);
+            assert_eq!(verify(&case.module), Ok(()), "seed {seed}\n{case}");
+            names.extend(case.module.graphs.iter().flat_map(Graph::nodes).map(|node| node.op.name()));
+            complete += usize::from(seed < 200 && case.interpret().is_complete());
+        }
+        assert!(complete > 180, "{complete} of 200 cases run");
+        // All but table look-ups, which only the compiler makes, and detection post-processing.
+        assert_eq!(names.len(), 109, "{names:?}");
+    }
+}

@@ -1,0 +1,82 @@
+//! Seeded random graphs, compiled for each emitter and compared with the interpreter.
+//!
+//! `FUSENEST_SEED` is each test's first seed, and `FUSENEST_CASES` says how many it tries:
+//!
+//! ```text
+//! FUSENEST_SEED=1000 FUSENEST_CASES=5000 cargo test --release --test random_graphs
+//! ```
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use fusenest_testing::Family::{
+    self, Control, Core, Elementwise, Indexing, Layers, Movement, Recurrent, Reductions,
+};
+use fusenest_testing::{Case, Dice};
+
+/// The failures that are shown in full. The shortest graphs are the easiest to understand.
+const SHOWN: usize = 3;
+
+fn setting(name: &str, default: u64) -> u64 {
+    std::env::var(name).map_or(default, |text| text.parse().unwrap_or_else(|_| panic!("{name} is no number")))
+}
+
+fn check(families: &[Family], cases: u64) {
+    let first = setting("FUSENEST_SEED", 0);
+    let mut failures = Vec::new();
+    for seed in first..first + setting("FUSENEST_CASES", cases) {
+        let case = Case::draw(Dice::from_seed(seed), families);
+        if let Err(problem) = catch_unwind(AssertUnwindSafe(|| case.check())).unwrap_or(Err("a panic".into()))
+        {
+            failures.push((seed, format!("FUSENEST_SEED={seed} FUSENEST_CASES=1: {problem}\n{case}")));
+        }
+    }
+    let seeds: Vec<_> = failures.iter().map(|&(seed, _)| seed).collect();
+    failures.sort_by_key(|(_, report)| report.len());
+    let reports: Vec<_> = failures.into_iter().take(SHOWN).map(|(_, report)| report).collect();
+    assert!(seeds.is_empty(), "{} seeds fail: {seeds:?}\n\n{}", seeds.len(), reports.join("\n"));
+}
+
+#[test]
+fn stack_concat_and_mul() {
+    check(&[Core], 60);
+}
+
+#[test]
+fn movement() {
+    check(&[Movement, Movement, Core], 60);
+}
+
+#[test]
+fn layers() {
+    check(&[Layers, Layers, Layers, Core, Movement], 40);
+}
+
+#[test]
+fn elementwise() {
+    check(&[Elementwise], 60);
+}
+
+#[test]
+fn reductions() {
+    check(&[Reductions, Reductions, Movement], 40);
+}
+
+#[test]
+fn indexing() {
+    check(&[Indexing, Indexing, Indexing, Core], 40);
+}
+
+#[test]
+fn recurrent() {
+    check(&[Recurrent], 8);
+}
+
+#[test]
+fn control_flow() {
+    check(&[Control, Core], 16);
+}
+
+#[test]
+fn all_families() {
+    check(Family::ALL, 40);
+}
