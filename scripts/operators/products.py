@@ -1,0 +1,102 @@
+"""Convolutions and matrix products."""
+
+import math
+from typing import Any
+
+import numpy as np
+from model_writer import table
+
+from .case import QUANTIZED, Case, Draw, Tensor, forms
+
+KINDS = f"float32 hybrid {QUANTIZED}"
+TOLERANCE = 1e-5
+
+
+def weights(draw: Draw, kind: str, shape: list[int], axis: int | None = None, reach: float = 1.0) -> Tensor:
+    """Weights for data of this kind, which may have a scale for each index along `axis`."""
+    w = draw.input(kind if kind in ("float32", "uint8") else "int8", shape, reach)
+    if w.dtype == "int8":
+        assert w.data is not None
+        w.data, w.quantization = np.maximum(w.data, -127), (w.scale, 0)
+        if axis is not None and draw.chance(0.7):
+            w.axis, w.quantization = axis, (w.scale * draw.rng.uniform(0.5, 2, shape[axis]), 0)
+    return w
+
+
+def data(draw: Draw, kind: str, shape: list[int]) -> Tensor:
+    return draw.input("float32" if kind == "hybrid" else kind, shape)
+
+
+def bias(draw: Draw, x: Tensor, w: Tensor, size: int, dtype: str | None = None) -> Tensor:
+    if not x.quantization:
+        return draw.input("float32", [size]).constant()
+    scale = np.float32(x.scale) * np.float32(w.scale)
+    values = draw.rng.uniform(-2, 2, size) / scale
+    dtype = dtype or (draw.choice("int64", "int64", "int32") if x.dtype == "int16" else "int32")
+    return Tensor(dtype, [size], (scale, 0), values.astype(dtype), "constant")
+
+
+def product(draw: Draw, x: Tensor, w: Tensor, outputs: int) -> tuple[Tensor, Tensor, Tensor]:
+    """The weights, now and then an input, a bias and the result."""
+    reach = 4 * math.sqrt(math.prod(w.shape) / outputs)
+    return draw.perhaps_constant(w, 0.85), bias(draw, x, w, outputs), draw.result(x.dtype, reach)
+
+
+def window(draw: Draw, kind: str, **fields: Any) -> Any:
+    strides = {"strideH": draw.choice(1, 1, 2, 3), "strideW": draw.choice(1, 1, 2, 3)}
+    return table(kind, padding=draw.integer(0, 1), fusedActivationFunction=draw.activation(), **strides, **fields)
+
+
+@forms("CONV_2D DEPTHWISE_CONV_2D", KINDS)
+def convolution(draw: Draw, operator: str, kind: str) -> Case:
+    taps = [draw.choice(1, 2, 3, 3, 2 if draw.small else 5) for _ in range(2)]
+    dilation = [draw.choice(1, 1, 1, 2) for _ in taps]
+    image = [(k - 1) * d + draw.integer(1, 2 if draw.small else 9) for k, d in zip(taps, dilation, strict=True)]
+    inputs, copies = draw.size(), draw.choice(1, 1, 1, 2, 3)
+    dilations = {"dilationHFactor": dilation[0], "dilationWFactor": dilation[1]}
+    if operator == "CONV_2D":
+        outputs, options = draw.size() * copies, window(draw, "Conv2DOptions", **dilations)
+        w = weights(draw, kind, [outputs, *taps, inputs], 0)
+        inputs *= copies
+    else:
+        outputs, options = inputs * copies, window(draw, "DepthwiseConv2DOptions", depthMultiplier=copies, **dilations)
+        w = weights(draw, kind, [1, *taps, outputs], 3)
+    x = data(draw, kind, [draw.integer(1, 2), *image, inputs])
+    w, b, y = product(draw, x, w, outputs)
+    return Case([x, w, b], [y], options, TOLERANCE)
+
+
+@forms("TRANSPOSE_CONV", KINDS)
+def transpose_convolution(draw: Draw, _: str, kind: str) -> Case:
+    x, options = data(draw, kind, draw.shape(4, 4)), window(draw, "TransposeConvOptions")
+    taps, outputs = [draw.integer(1, 4), draw.integer(1, 4)], draw.size()
+    image = [
+        (size - 1) * stride + (k if options.padding else 1) + draw.integer(0, stride - 1)
+        for size, stride, k in zip(x.shape[1:3], (options.strideH, options.strideW), taps, strict=True)
+    ]
+    w, b, y = product(draw, x, weights(draw, kind, [outputs, *taps, x.shape[3]], 0), outputs)
+    operands = [draw.parameter([x.shape[0], *image, outputs]), w, x, b]
+    return Case(operands[: draw.integer(3, 4)], [y], options, TOLERANCE)
+
+
+@forms("FULLY_CONNECTED", KINDS)
+def fully_connected(draw: Draw, _: str, kind: str) -> Case:
+    x, outputs = data(draw, kind, [*draw.shape(1, 2), draw.size()]), draw.size()
+    w, b, y = product(draw, x, weights(draw, kind, [outputs, x.shape[-1]], 0), outputs)
+    options = table(
+        "FullyConnectedOptions",
+        fusedActivationFunction=draw.activation(),
+        keepNumDims=draw.chance(),
+        asymmetricQuantizeInputs=draw.chance(),
+    )
+    return Case([x, w, b if draw.chance(0.7) else None], [y], options, TOLERANCE)
+
+
+@forms("BATCH_MATMUL", "float32 hybrid int8 int16")
+def batch_matmul(draw: Draw, _: str, kind: str) -> Case:
+    batch, rows, depth, columns = [min(size, 3) for size in draw.shape(0, 3)], draw.size(), draw.size(), draw.size()
+    options = table("BatchMatMulOptions", adjX=draw.chance(), adjY=draw.chance(), asymmetricQuantizeInputs=draw.chance())
+    a = data(draw, kind, [*draw.narrowed(batch), *([depth, rows] if options.adjX else [rows, depth])])
+    shape = [*draw.narrowed(batch), *([columns, depth] if options.adjY else [depth, columns])]
+    b = weights(draw, kind, shape) if kind == "hybrid" else draw.input(kind, shape, 1)
+    return Case([a, draw.perhaps_constant(b)], [draw.result(a.dtype, 4 * math.sqrt(depth))], options, TOLERANCE)
