@@ -28,12 +28,13 @@ def draw_case(form: Form, seed: int, index: int, *, small: bool = False, compute
 
 def consult(form: Form, case: Case, numerics: str) -> list[Array] | str:
     """The oracle's outputs, or why it has none. It also declares the results' shapes, which TFLite Micro trusts."""
-    outputs = oracles.expected(oracles.litert, case.model(form.operator), case.inputs())
-    if not isinstance(outputs, str):
+    outputs: list[Array] | str = "only TFLite Micro has this form"
+    if not case.micro_only:
+        outputs = oracles.expected(oracles.litert, case.model(form.operator), case.inputs())
+        if isinstance(outputs, str):
+            return outputs
         for result, output in zip(case.results, outputs, strict=True):
             result.shape = output.shape[1:]
-    elif not case.results[0].shape:
-        return outputs
     return oracles.expected(oracles.micro, case.model(form.operator), case.inputs()) if numerics == "micro" else outputs
 
 

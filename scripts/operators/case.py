@@ -42,8 +42,9 @@ class Tensor:
         return Tensor(self.dtype, (), self.quantization)
 
     def constant(self) -> "Tensor":
-        assert self.data is not None
-        return replace(self, data=self.data[0, ...], role="constant") if self.data.size else self
+        if self.role != "input" or self.data is None or not self.data.size:
+            return self
+        return replace(self, data=self.data[0, ...], role="constant")
 
 
 @dataclass
@@ -56,6 +57,8 @@ class Case:
     tolerance: float = 0.0
     intermediates: list[Tensor] = field(default_factory=list)
     custom_options: bytes | None = None
+    # LiteRT lacks the form, and may not notice. The results' shapes are given.
+    micro_only: bool = False
 
     def inputs(self) -> list[Array]:
         return [x.data for x in self.operands if x and x.role == "input" and x.data is not None]
@@ -78,6 +81,7 @@ class Case:
 
         operands, results = [add(x) for x in self.operands], [add(x) for x in self.results]
         writer.operator(operator, operands, results, self.options)
+        writer.model.operatorCodes[0].version = 2 if operator == "BROADCAST_TO" else 1
         writer.graph.operators[0].intermediates = [add(x) for x in self.intermediates]
         writer.graph.operators[0].customOptions = self.custom_options and list(self.custom_options)
         inputs = {str(i): i for i, x in zip(operands, self.operands, strict=True) if x and x.role == "input"}

@@ -7,6 +7,8 @@ from multiprocessing.connection import Connection
 
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
+from ai_edge_litert.schema_py_generated import Model
+from tflite_micro.python.tflite_micro import runtime as tflite_micro
 
 from .case import RUNS, Array
 
@@ -25,10 +27,7 @@ def litert(model: bytes, inputs: list[Array]) -> Iterator[list[Array]]:
 
 
 def micro(model: bytes, inputs: list[Array]) -> Iterator[list[Array]]:
-    from ai_edge_litert.schema_py_generated import Model
-    from tflite_micro.python.tflite_micro import runtime
-
-    interpreter = runtime.Interpreter.from_bytes(model, arena_size=1 << 24)
+    interpreter = tflite_micro.Interpreter.from_bytes(model, arena_size=1 << 22)
     for run in range(RUNS):
         for position, x in enumerate(inputs):
             interpreter.set_input(x[run, ...], position)

@@ -20,7 +20,8 @@ def weights(draw: Draw, kind: str, shape: list[int], axis: int | None = None, re
         w.data, w.quantization = np.maximum(w.data, -127), (w.scale, 0)
         if axis is not None and draw.chance(0.7):
             w.axis, w.quantization = axis, (w.scale * draw.rng.uniform(0.5, 2, shape[axis]), 0)
-    return w
+    # LiteRT's hybrid forms keep sums of the weights from the first run.
+    return w.constant() if kind == "hybrid" else w
 
 
 def data(draw: Draw, kind: str, shape: list[int]) -> Tensor:
@@ -61,6 +62,9 @@ def convolution(draw: Draw, operator: str, kind: str) -> Case:
     else:
         outputs, options = inputs * copies, window(draw, "DepthwiseConv2DOptions", depthMultiplier=copies, **dilations)
         w = weights(draw, kind, [1, *taps, outputs], 3)
+        if kind == "hybrid":
+            # LiteRT reads a scale for each channel, even if there is only one.
+            w.axis, w.quantization = 3, (np.broadcast_to(w.scale, outputs), 0)
     x = data(draw, kind, [draw.integer(1, 2), *image, inputs])
     w, b, y = product(draw, x, w, outputs)
     return Case([x, w, b], [y], options, TOLERANCE)
@@ -76,7 +80,8 @@ def transpose_convolution(draw: Draw, _: str, kind: str) -> Case:
     ]
     w, b, y = product(draw, x, weights(draw, kind, [outputs, *taps, x.shape[3]], 0), outputs)
     operands = [draw.parameter([x.shape[0], *image, outputs]), w, x, b]
-    return Case(operands[: draw.integer(3, 4)], [y], options, TOLERANCE)
+    # LiteRT's hybrid form rounds each product to a float, where fusenest sums integers.
+    return Case(operands[: draw.integer(3, 4)], [y], options, TOLERANCE * (10 if kind == "hybrid" else 1))
 
 
 @forms("FULLY_CONNECTED", KINDS)
@@ -94,7 +99,9 @@ def fully_connected(draw: Draw, _: str, kind: str) -> Case:
 
 @forms("BATCH_MATMUL", "float32 hybrid int8 int16")
 def batch_matmul(draw: Draw, _: str, kind: str) -> Case:
-    batch, rows, depth, columns = [min(size, 3) for size in draw.shape(0, 3)], draw.size(), draw.size(), draw.size()
+    # With several batch axes, LiteRT's hybrid form takes the scales of the wrong rows.
+    batch = [min(size, 3) for size in draw.shape(0, 1 if kind == "hybrid" else 3)]
+    rows, depth, columns = draw.size(), draw.size(), draw.size()
     options = table("BatchMatMulOptions", adjX=draw.chance(), adjY=draw.chance(), asymmetricQuantizeInputs=draw.chance())
     a = data(draw, kind, [*draw.narrowed(batch), *([depth, rows] if options.adjX else [rows, depth])])
     shape = [*draw.narrowed(batch), *([columns, depth] if options.adjY else [depth, columns])]

@@ -53,8 +53,9 @@ def lstm(draw: Draw, _: str, name: str) -> Case:
         asymmetricQuantizeInputs=draw.chance(),
     )
     intermediates = [*(draw.result("int16", 8) for _ in range(4)), hidden] if integer else []
+    intermediates = [replace(tensor, shape=[0]) for tensor in intermediates]
     y = replace(state.like(), shape=[*x.shape[:2], outputs])
-    return Case(operands, [y], options, TOLERANCES.get(kind, 0), intermediates)
+    return Case(operands, [y], options, TOLERANCES.get(kind, 0), intermediates, micro_only=kind == "int16")
 
 
 @forms("SVDF", "float32 hybrid int8 int8_state")
@@ -71,7 +72,7 @@ def svdf(draw: Draw, _: str, name: str) -> Case:
     activation = 1 if kind == "int8" else draw.activation()
     options = table("SVDFOptions", rank=rank, fusedActivationFunction=activation, asymmetricQuantizeInputs=draw.chance())
     y = replace(draw.result(x.dtype, 8), shape=[batch, units])
-    return Case([x, feature, time, offsets, state], [y], options, TOLERANCES["float32"])
+    return Case([x, feature, time, offsets, state], [y], options, TOLERANCES["float32"], micro_only=name == "int8_state")
 
 
 @forms("TFLite_Detection_PostProcess", "float32 uint8")

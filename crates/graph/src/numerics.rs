@@ -1,7 +1,8 @@
 //! Whose integers a model gives.
 
-use crate::op::{Lstm, Rounding};
-use crate::{DType, Module, Node, NodeError, Op, OpError, TensorType};
+use crate::op::{BinaryOp, Comparison, Lstm, Rounding, UnaryOp};
+use crate::quant::is_quantized;
+use crate::{DType, Graph, Module, Node, NodeError, Op, OpError};
 
 /// The runtime whose integer results are reproduced.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -21,9 +22,12 @@ pub fn apply(module: &mut Module, numerics: Numerics) -> Result<(), NodeError> {
         return Ok(());
     }
     for graph in &mut module.graphs {
-        let rewrite = |node: &Node| {
-            let operands: Vec<_> = node.inputs.iter().map(|&input| &graph[input].ty).collect();
-            for_micro(node.op.clone(), &operands).map_err(|error| error.at(node.origin))
+        let rewrite = |node: &Node| match unreproduced(graph, node) {
+            Some(form) => {
+                let message = format!("TFLite Micro's results for {form} are not reproduced");
+                Err(OpError::Unsupported(message).at(node.origin))
+            }
+            None => Ok(for_micro(graph, node)),
         };
         let rewritten: Vec<_> = graph.nodes().map(rewrite).collect::<Result<_, _>>()?;
         graph.ops_mut().zip(rewritten).for_each(|(op, new)| *op = new);
@@ -31,30 +35,59 @@ pub fn apply(module: &mut Module, numerics: Numerics) -> Result<(), NodeError> {
     Ok(())
 }
 
-fn for_micro(mut op: Op, operands: &[&TensorType]) -> Result<Op, OpError> {
-    let dtype = |index: usize| operands.get(index).map(|ty| ty.dtype);
-    let refuse = |form: &str| {
-        Err(OpError::Unsupported(format!("TFLite Micro's results for {form} are not reproduced")))
-    };
-    let weighted = op.product().is_some() || matches!(op, Op::Lstm(_) | Op::Svdf { .. });
-    if weighted && dtype(0) == Some(DType::F32) && dtype(1) == Some(DType::I8) {
-        return refuse("float data with int8 weights");
-    }
+fn for_micro(graph: &Graph, node: &Node) -> Op {
+    let dtype = |index: usize| node.inputs.get(index).map(|&input| graph[input].ty.dtype);
+    let mut op = node.op.clone();
     match &mut op {
         Op::FullyConnected { product, .. } => {
             let wide = dtype(0) == Some(DType::I16) && dtype(2) != Some(DType::I32);
             product.rounding = if wide { Rounding::Wide } else { Rounding::Double };
         }
-        Op::Lstm(lstm) => {
-            let extras = [Lstm::PEEPHOLES[3], Some(Lstm::PROJECTION), Some(Lstm::LAYER_NORM + 3)];
-            if lstm.operand(Lstm::WEIGHTS).is_none()
-                || extras.into_iter().flatten().any(|slot| lstm.operand(slot).is_some())
-            {
-                return refuse("coupled gates, peepholes, a projection or a layer norm");
-            }
-            lstm.micro = true;
+        Op::Binary(BinaryOp::Add { .. }, activation) if dtype(0) == Some(DType::I32) => {
+            *activation = Default::default();
         }
+        Op::Binary(BinaryOp::Add { power_of_two } | BinaryOp::Sub { power_of_two }, _) => {
+            *power_of_two = false
+        }
+        Op::Lstm(lstm) => lstm.micro = true,
         _ => {}
     }
-    Ok(op)
+    op
+}
+
+/// The form of the operator, if TFLite Micro computes it in a way of its own that is not reproduced.
+fn unreproduced(graph: &Graph, node: &Node) -> Option<&'static str> {
+    let operand = |index: usize| node.inputs.get(index).map(|&input| &graph[input]);
+    let has = |index: usize, dtype: DType| operand(index).is_some_and(|value| value.ty.dtype == dtype);
+    let (x, result) = (&operand(0)?.ty, &graph[*node.outputs.first()?].ty);
+    let weighted = node.op.product().is_some() || matches!(node.op, Op::Lstm(_) | Op::Svdf { .. });
+    let (differs, form) = match &node.op {
+        _ if weighted && x.dtype == DType::F32 && has(1, DType::I8) => (true, "float data with int8 weights"),
+        Op::Lstm(lstm) => {
+            let extras = [Lstm::PEEPHOLES[3], Some(Lstm::PROJECTION), Some(Lstm::LAYER_NORM + 3)];
+            let extended = extras.into_iter().flatten().any(|slot| lstm.operand(slot).is_some());
+            let coupled = lstm.operand(Lstm::WEIGHTS).is_none();
+            (extended || coupled, "coupled gates, peepholes, a projection or a layer norm")
+        }
+        Op::TransposeConv { .. } => {
+            (x.dtype == DType::I16 && has(3, DType::I32), "int16 data with an int32 bias")
+        }
+        Op::Unary(UnaryOp::Rsqrt) => (x.dtype == DType::I16, "int16"),
+        Op::Unary(UnaryOp::Relu6) => (
+            is_quantized(x) && x.quantization != result.quantization,
+            "a result with other quantization parameters",
+        ),
+        Op::Compare(Comparison::Greater) => (x.dtype == DType::I16 && is_quantized(x), "quantized int16"),
+        Op::SpaceToBatch => {
+            let pads =
+                operand(2)?.constant().is_none_or(|paddings| paddings.bytes().iter().any(|&byte| byte != 0));
+            (pads && result.zero_point() != 0, "padding with a zero point other than 0")
+        }
+        Op::Dequantize => {
+            let scales = x.quantization.as_ref()?.channels().len();
+            (node.origin.name == "EMBEDDING_LOOKUP" && scales > 1, "a scale for each row")
+        }
+        _ => return None,
+    };
+    differs.then_some(form)
 }

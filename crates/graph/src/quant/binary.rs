@@ -2,7 +2,7 @@
 
 use super::{Output, is_quantized, power_of_two, scale};
 use crate::fixed::{Multiplier, high_mul, high_mul_q15, reciprocal, round_shift};
-use crate::op::{Activation, BinaryOp};
+use crate::op::{Activation, BinaryOp, Comparison};
 use crate::{DType, TensorType};
 
 /// The formula that a binary operator uses on integers.
@@ -246,8 +246,10 @@ pub struct Compare {
 }
 
 impl Compare {
-    /// `None` if the stored values are compared.
-    pub fn new(a: &TensorType, b: &TensorType) -> Option<Self> {
-        is_quantized(a).then(|| Self { terms: [a, b].map(|x| Term::new(x, 8, scale(x))) })
+    /// `None` if the stored values are compared, as LiteRT does to order int16 values.
+    pub fn new(comparison: Comparison, a: &TensorType, b: &TensorType) -> Option<Self> {
+        let orders = !matches!(comparison, Comparison::Equal | Comparison::NotEqual);
+        (is_quantized(a) && !(orders && a.dtype == DType::I16))
+            .then(|| Self { terms: [a, b].map(|x| Term::new(x, 8, scale(x))) })
     }
 }

@@ -101,6 +101,8 @@ impl IntegerLstm {
         let output = Output::new(state, Activation::None);
         let own = lstm.intermediates.get(4).filter(|_| !lstm.micro);
         let (hidden_scale, zero_point) = own.copied().unwrap_or((state.scale(), state.zero_point()));
+        // LiteRT negates it on the way into a projection, and again on the way out.
+        let zero_point = if slot(Lstm::PROJECTION).is_some() { -zero_point } else { zero_point };
         let hidden = 1.0 / f64::from(1 << 30) / f64::from(hidden_scale);
         let projection = slot(Lstm::PROJECTION).map(|weights| {
             let (min, max) = match (lstm.projection_clip / state.scale()) as i8 {

@@ -114,7 +114,7 @@ pub fn compare(comparison: Comparison, a: &Tensor, b: &Tensor, out: &mut Tensor)
         return Ok(());
     }
     let mut values = [integers(a)?, integers(b)?];
-    if let Some(compare) = quant::Compare::new(a.ty(), b.ty()) {
+    if let Some(compare) = quant::Compare::new(comparison, a.ty(), b.ty()) {
         for (values, term) in values.iter_mut().zip(compare.terms) {
             values.iter_mut().for_each(|x| *x = term.apply(*x as i32).into());
         }

@@ -14,7 +14,7 @@ pub fn unary(op: UnaryOp, x: &Tensor, out: &mut Tensor) {
     let dtype = x.ty().dtype;
     if dtype.is_float() {
         with_type!(T: float = dtype, map::<T, T>(x, out, |x| float::unary(op, x)));
-    } else if !quant::is_quantized(x.ty()) {
+    } else if !quant::is_quantized(x.ty()) || op == UnaryOp::Neg {
         with_type!(T: integer = dtype, map::<T, T>(x, out, |x| plain(op, x)));
     } else if dtype == DType::I16 {
         let function = quantized(op, x.ty(), out.ty());
@@ -27,7 +27,7 @@ pub fn unary(op: UnaryOp, x: &Tensor, out: &mut Tensor) {
     }
 }
 
-/// On booleans, and on integers without quantization, where the result wraps.
+/// On booleans and stored values, where the result wraps. LiteRT negates even quantized ones so.
 fn plain(op: UnaryOp, x: i64) -> i64 {
     match op {
         UnaryOp::Not => (x == 0).into(),
@@ -72,6 +72,13 @@ fn quantized(op: UnaryOp, x: &TensorType, result: &TensorType) -> Function {
             let sigmoid = Sigmoid16::for_tanh(x);
             Box::new(move |x| sigmoid.tanh(x as i16).into())
         }
+        UnaryOp::Sqrt => {
+            let (from, to) = (x.scale(), result.scale());
+            // It truncates, and a negative value gives the zero point.
+            Box::new(move |x| {
+                output.store((quant::dequantize(x.into(), from, zero_point).sqrt() / to) as i32)
+            })
+        }
         UnaryOp::HardSwish if !wide => hard_swish(x, result),
         UnaryOp::Rsqrt if !wide => inverse_square_root(x, result),
         _ if wide => interpolated(op, x, result),
@@ -86,7 +93,6 @@ fn real_function(op: UnaryOp, result: &TensorType) -> impl Fn(f32) -> f32 + use<
         UnaryOp::Logistic => 1.0 / (1.0 + float::exp(-x)),
         UnaryOp::Log if x <= 0.0 => low,
         UnaryOp::Rsqrt if x <= 0.0 => high,
-        UnaryOp::Sqrt if x <= 0.0 => 0.0,
         _ => float::unary(op, x),
     }
 }
