@@ -1,0 +1,57 @@
+use serde_json::json;
+
+use crate::{Sandbox, assert_has};
+
+#[test]
+fn summarizes_a_model() {
+    let sandbox = Sandbox::new();
+    let text = sandbox.ok("inspect digits.tflite");
+    assert_has(
+        &text,
+        &["int8[1, 8, 8, 1] (scale 0.003921569, zero point -128)", "(image) -> (digit)", "arena"],
+    );
+    assert_has(&text, &["3  CONV_2D", "25,600 MACs", "30,720"]);
+
+    let facts = sandbox.json("inspect digits.tflite --json --shape image=3x8x8x1");
+    assert_eq!((&facts["outputs"][0]["shape"], &facts["macs"]), (&json!([3, 10]), &json!(3 * 30_720)));
+    assert_eq!(facts["weight_bytes"], (2 * 72 + 256 + 5120) + 4 * (8 + 8 + 16 + 10) + 8);
+}
+
+#[test]
+fn works_on_a_model_that_cannot_run() {
+    let sandbox = Sandbox::new();
+    assert_has(
+        &sandbox.ok("inspect unsupported.tflite"),
+        &["float32[2]", "Unsupported", "Blur", "Cannot run"],
+    );
+    assert_has(&sandbox.ok("inspect unsupported.tflite --stage graph"), &["abs"]);
+    let facts = sandbox.json("inspect unsupported.tflite --json");
+    assert!(
+        facts["error"].is_string() && facts["kernels"].is_null() && facts["unsupported"][0]["count"] == 1
+    );
+    sandbox.refuses("inspect unsupported.tflite --stage asm", &["Blur"]);
+}
+
+#[test]
+fn says_what_is_interpreted() {
+    assert_has(
+        &Sandbox::new().ok("inspect count_up.tflite"),
+        &["Interpreted", "RANGE", "depends on the data"],
+    );
+}
+
+#[test]
+fn draws_a_model() {
+    let sandbox = Sandbox::new();
+    let steps =
+        sandbox.json("inspect digits.tflite --json --draw graph.svg")["steps"].as_array().unwrap().len();
+    let svg = String::from_utf8(sandbox.read("graph.svg")).unwrap();
+    assert_has(&svg, &["<svg", "CONCATENATION", "1×4×4×16×2", "</svg>"]);
+    assert!((1..=steps).contains(&svg.matches(r#"class="step""#).count()));
+
+    sandbox.ok("inspect digits.tflite --draw graph.dot");
+    let dot = String::from_utf8(sandbox.read("graph.dot")).unwrap();
+    assert_has(&dot, &["digraph", "subgraph cluster_", "n0 -> n1 [label=\" 1×8×8×1\"]"]);
+    assert_eq!(dot.matches("->").count(), 16);
+    sandbox.exits(2, "inspect digits.tflite --draw graph.png");
+}

@@ -1,0 +1,114 @@
+use crate::{Sandbox, assert_has, npy};
+
+#[test]
+fn gives_the_scores_that_litert_gives() {
+    let sandbox = Sandbox::new();
+    for flags in ["", "--backend interpreter", "--isa portable --threads 3"] {
+        assert_eq!(sandbox.ok(&format!("run digits.tflite --input seven.npy --output-dir a/b {flags}")), "");
+        let (header, scores) = sandbox.array::<i8>("a/b/output_0.npy");
+        assert_eq!(header, "{'descr': '|i1', 'fortran_order': False, 'shape': (1, 10, )}");
+        assert_eq!(scores, [-128, -128, -128, -128, -128, -128, -128, 127, -128, -128]);
+    }
+}
+
+#[test]
+fn names_the_best_classes() {
+    let sandbox = Sandbox::new();
+    sandbox.write("short.txt", "zero\none\n");
+    let text = sandbox.ok("run digits.tflite --input seven.png --top 1 --labels labels.txt");
+    assert_eq!(text.lines().nth(1), Some("  0.9961  7  seven"));
+    sandbox.refuses("run digits.tflite --input seven.png --labels short.txt", &["2 labels", "10 classes"]);
+}
+
+#[test]
+fn uses_the_labels_that_are_packed_in_the_model() {
+    let sandbox = Sandbox::new();
+    sandbox.write("x.npy", npy::<f32>("<f4", "1, 2, 3", &[0., 0.5, 0., 0., 0., 2.]));
+    let text = sandbox.ok("run pixels.tflite --input x.npy --top 2");
+    assert_eq!(
+        text.lines().skip(1).collect::<Vec<_>>(),
+        ["  2.0000  5  right blue", "  0.5000  1  left green"]
+    );
+}
+
+#[test]
+fn takes_and_gives_real_values() {
+    let sandbox = Sandbox::new();
+    sandbox.write("x.npy", npy::<f64>("<f8", "4,", &[3.9, -8.2, 16.0, 1000.0]));
+    assert_has(&sandbox.ok("run quarter.tflite --input x.npy --quantize"), &["[1, -2, 4, 32]"]);
+    assert_has(
+        &sandbox.ok("run quarter.tflite --input x.npy --quantize --dequantize"),
+        &["[4.0, -8.0, 16.0, 128.0]"],
+    );
+    sandbox.ok("run quarter.tflite --input x.npy --quantize --dequantize --output-dir out");
+    assert_eq!(sandbox.array::<f32>("out/output_0.npy").1, [4.0, -8.0, 16.0, 128.0]);
+}
+
+#[test]
+fn keeps_state_along_a_sequence() {
+    let sandbox = Sandbox::new();
+    sandbox.write("x.npy", npy("<f4", "20000, 1", &vec![1_f32; 20_000]));
+    assert_eq!(sandbox.ok("run counter.tflite --input x.npy --sequence --output-dir out"), "");
+    let (header, totals) = sandbox.array::<f32>("out/output_0.npy");
+    assert_has(&header, &["(20000, 1, )"]);
+    assert!(totals.iter().map(|&total| total as u32).eq(101..=20_100));
+
+    sandbox.write("none.npy", npy::<f32>("<f4", "0, 1", &[]));
+    sandbox.ok("run counter.tflite --input none.npy --sequence --output-dir out");
+    assert_has(&sandbox.array::<f32>("out/output_0.npy").0, &["(0, 1, )"]);
+}
+
+#[test]
+fn runs_the_chosen_signature() {
+    let sandbox = Sandbox::new();
+    sandbox.write("x.npy", npy::<f32>("<f4", "1,", &[3.0]));
+    assert_has(
+        &sandbox.ok("run counter.tflite --signature scale --input factor=x.npy"),
+        &["scaled", "[300.0]"],
+    );
+    sandbox.refuses("run counter.tflite --signature other --input x.npy", &["\"add\", \"scale\""]);
+}
+
+#[test]
+fn writes_shapes_that_depend_on_the_data() {
+    let sandbox = Sandbox::new();
+    sandbox.write("x.npy", npy::<i32>("<i4", "", &[3]));
+    sandbox.ok("run count_up.tflite --input x.npy --output-dir out");
+    assert_eq!(sandbox.array::<i32>("out/output_0.npy").1, [0, 1, 2]);
+    sandbox.write("xs.npy", npy::<i32>("<i4", "2,", &[3, 4]));
+    sandbox.refuses("run count_up.tflite --input xs.npy --sequence --output-dir out", &["[3]", "[4]"]);
+}
+
+#[test]
+fn a_failed_run_leaves_no_files() {
+    let sandbox = Sandbox::new();
+    sandbox.write("x.npy", npy::<i32>("<i4", "2, 4", &[0, 0, 0, 0, 0, 9, 0, 0]));
+    let before = sandbox.list(".");
+    sandbox.refuses(
+        "run lookup.tflite --input x.npy --sequence --output-dir out --dump d",
+        &["item 1", "GATHER"],
+    );
+    assert_eq!(sandbox.list("."), before);
+}
+
+#[test]
+fn dumps_every_tensor_without_changing_the_result() {
+    let sandbox = Sandbox::new();
+    sandbox.ok("run digits.tflite --input seven.npy --output-dir plain");
+    sandbox.ok("run digits.tflite --input seven.npy --output-dir out --dump dump");
+    let files = sandbox.list("dump");
+    assert_eq!((files.len(), &files[0][..]), (13, "0000_image.npy"));
+    assert_eq!(sandbox.read("out/output_0.npy"), sandbox.read("plain/output_0.npy"));
+    assert_eq!(sandbox.read(&format!("dump/{}", files[12])), sandbox.read("plain/output_0.npy"));
+}
+
+#[test]
+fn limits_can_be_changed() {
+    let sandbox = Sandbox::new();
+    sandbox.refuses(
+        "run digits.tflite --input seven.npy --limit file_bytes=1K",
+        &["file_bytes", "1024", "--limit"],
+    );
+    sandbox.refuses("run digits.tflite --input seven.npy --limit operators=3", &["operators"]);
+    sandbox.exits(2, "run digits.tflite --input seven.npy --limit patience=1");
+}
