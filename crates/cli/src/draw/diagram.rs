@@ -94,8 +94,9 @@ impl Diagram {
             let group = groups.entry(place).or_default();
             group.nodes.push(node);
             group.step = place.step.filter(|_| place.lone_node.is_none()).map(|index| {
-                let emitter = steps[index].emitter;
-                Caption { text: format!("step {index}, {emitter}"), interpreted: emitter == "interpreter" }
+                let interpreted = steps[index].emitter == "interpreter";
+                let text = if interpreted { "interpreted".to_owned() } else { format!("step {index}") };
+                Caption { text, interpreted }
             });
         }
         builder.edges.sort_unstable();

@@ -1,6 +1,6 @@
 //! A diagram as SVG. Each group is laid out on its own, and then the groups among each other.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::{self, Write};
 
 use anyhow::Result;
@@ -53,14 +53,28 @@ pub fn render(diagram: &Diagram) -> Result<String> {
     crossings.sort_unstable();
     crossings.dedup();
 
-    let panels = diagram.groups.iter().zip(&touching).map(|(group, edges)| Panel::new(diagram, group, edges));
-    let panels = panels.collect::<Result<Vec<_>>>()?;
-    let blocks: Vec<_> = panels.iter().map(|panel| Block { size: panel.size(), row: Row::Any }).collect();
-    let link = |&(from, tensor, to): &(usize, Tensor, usize)| Link {
-        from: (from, panels[from].exits[&tensor]),
-        to: (to, panels[to].entries[&tensor]),
+    let lay_out = |arrivals: &[Vec<Tensor>]| {
+        let groups = diagram.groups.iter().zip(&touching).zip(arrivals);
+        let panels = groups.map(|((group, edges), arrivals)| Panel::new(diagram, group, edges, arrivals));
+        let panels = panels.collect::<Result<Vec<_>>>()?;
+        let blocks: Vec<_> = panels.iter().map(|panel| Block { size: panel.size(), row: Row::Any }).collect();
+        let link = |&(from, tensor, to): &(usize, Tensor, usize)| Link {
+            from: (from, panels[from].exits[&tensor]),
+            to: (to, panels[to].entries[&tensor]),
+        };
+        let layout = arrange(&blocks, &crossings.iter().map(link).collect::<Vec<_>>(), OUTER_GAP)?;
+        anyhow::Ok((panels, layout))
     };
-    let layout = arrange(&blocks, &crossings.iter().map(link).collect::<Vec<_>>(), OUTER_GAP)?;
+    // A draft tells from which side each tensor reaches a group.
+    let mut arrivals = vec![Vec::new(); diagram.groups.len()];
+    crossings.iter().for_each(|&(_, tensor, to)| arrivals[to].push(tensor));
+    let (_, draft) = lay_out(&arrivals)?;
+    let mut sides: Vec<_> =
+        draft.routes.iter().map(|route| route[route.len() - 2].x).zip(&crossings).collect();
+    sides.sort_by(|a, b| a.0.total_cmp(&b.0));
+    arrivals.iter_mut().for_each(Vec::clear);
+    sides.into_iter().for_each(|(_, &(_, tensor, to))| arrivals[to].push(tensor));
+    let (panels, layout) = lay_out(&arrivals)?;
 
     let mut svg = String::new();
     start(&mut svg, layout.size)?;
@@ -76,58 +90,48 @@ pub fn render(diagram: &Diagram) -> Result<String> {
 }
 
 impl<'a> Panel<'a> {
-    fn new(diagram: &Diagram, group: &'a Group, edges: &[Edge]) -> Result<Self> {
+    /// `edges` are those that touch the group, and `arrivals` the tensors that enter it, from left to right.
+    fn new(diagram: &Diagram, group: &'a Group, edges: &[Edge], arrivals: &[Tensor]) -> Result<Self> {
         let inside = |node: usize| group.nodes.binary_search(&node).ok();
-        let crossing = |outside: &dyn Fn(&Edge) -> usize| {
-            let crossing = edges.iter().filter(|edge| inside(outside(edge)).is_none());
-            crossing.map(|edge| ((edge.from, edge.result), 0.0)).collect::<BTreeMap<Tensor, f64>>()
-        };
-        let (mut entries, mut exits) = (crossing(&|edge| edge.from), crossing(&|edge| edge.to));
-        let node_block = |&node: &usize| Block { size: size(&diagram.nodes[node]), row: Row::Any };
+        let leaving = edges.iter().filter(|edge| inside(edge.to).is_none());
+        let departures: BTreeSet<Tensor> = leaving.map(|edge| (edge.from, edge.result)).collect();
+        let nodes = group.nodes.iter().map(|&node| Block { size: size(&diagram.nodes[node]), row: Row::Any });
         let exit = |(node, result): Tensor| exit(&diagram.nodes[node], result);
         let centre = |node: usize| size(&diagram.nodes[node]).x / 2.0;
 
         if group.step.is_none() {
-            entries.values_mut().for_each(|x| *x = centre(group.nodes[0]));
-            exits.iter_mut().for_each(|(&tensor, x)| *x = exit(tensor));
-            let layout = arrange(&[node_block(&group.nodes[0])], &[], INNER_GAP)?;
-            return Ok(Self { group, layout, arrows: Vec::new(), first_node: 0, entries, exits });
+            return Ok(Self {
+                group,
+                layout: arrange(&nodes.collect::<Vec<_>>(), &[], INNER_GAP)?,
+                arrows: Vec::new(),
+                first_node: 0,
+                entries: arrivals.iter().map(|&tensor| (tensor, centre(group.nodes[0]))).collect(),
+                exits: departures.into_iter().map(|tensor| (tensor, exit(tensor))).collect(),
+            });
         }
-        let (first_node, first_exit) = (entries.len(), entries.len() + group.nodes.len());
         let ports = |count: usize, row| std::iter::repeat_n(Block { row, ..Block::default() }, count);
-        // Even without exits there is a last row, which makes room for the caption.
-        let (top, bottom) = (ports(entries.len(), Row::First), ports(exits.len().max(1), Row::Last));
-        let blocks: Vec<_> = top.chain(group.nodes.iter().map(node_block)).chain(bottom).collect();
+        // Even without departures there is a last row, which makes room for the caption.
+        let (top, bottom) = (ports(arrivals.len(), Row::First), ports(departures.len().max(1), Row::Last));
+        let blocks: Vec<_> = top.chain(nodes).chain(bottom).collect();
+        let first_node = arrivals.len();
+        let entries: BTreeMap<_, _> = arrivals.iter().copied().zip(0..).collect();
+        let exits: BTreeMap<_, _> = departures.into_iter().zip(first_node + group.nodes.len()..).collect();
 
-        let entry_blocks: BTreeMap<_, _> = entries.keys().copied().zip(0..).collect();
         let start = |tensor: Tensor| match inside(tensor.0) {
             Some(node) => (first_node + node, exit(tensor)),
-            None => (entry_blocks[&tensor], 0.0),
+            None => (entries[&tensor], 0.0),
         };
         let to_node = |edge: &Edge| {
-            Some(Link {
-                from: start((edge.from, edge.result)),
-                to: (first_node + inside(edge.to)?, centre(edge.to)),
-            })
+            let to = (first_node + inside(edge.to)?, centre(edge.to));
+            Some((Link { from: start((edge.from, edge.result)), to }, true))
         };
-        let mut links: Vec<_> = edges.iter().filter_map(to_node).collect();
-        let mut arrows = vec![true; links.len()];
-        links.extend(
-            exits
-                .keys()
-                .zip(first_exit..)
-                .map(|(&tensor, block)| Link { from: start(tensor), to: (block, 0.0) }),
-        );
-        arrows.resize(links.len(), false);
+        let to_exits =
+            exits.iter().map(|(&tensor, &to)| (Link { from: start(tensor), to: (to, 0.0) }, false));
+        let (links, arrows): (Vec<_>, _) = edges.iter().filter_map(to_node).chain(to_exits).unzip();
 
         let layout = arrange(&blocks, &links, INNER_GAP)?;
-        for (x, corner) in entries
-            .values_mut()
-            .zip(&layout.corners)
-            .chain(exits.values_mut().zip(&layout.corners[first_exit..]))
-        {
-            *x = corner.x + PADDING;
-        }
+        let placed = |(tensor, block): (Tensor, usize)| (tensor, layout.corners[block].x + PADDING);
+        let [entries, exits] = [entries, exits].map(|ports| ports.into_iter().map(placed).collect());
         Ok(Self { group, layout, arrows, first_node, entries, exits })
     }
 
