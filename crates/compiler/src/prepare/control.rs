@@ -20,7 +20,7 @@ impl Specializer<'_> {
         check_condition(&graph[condition], &site)?;
         let arguments = values(graph, operands);
         for branch in branches {
-            self.check_call(branch, &arguments, &site)?;
+            self.check_arguments(branch, &arguments, &site)?;
             self.check_results(branch, &site.results, &site)?;
         }
         if let Some(condition) = graph[condition].constant() {
@@ -49,8 +49,8 @@ impl Specializer<'_> {
         graph: &mut Graph,
     ) -> Result<Vec<ValueId>, Error> {
         let mut arguments = values(graph, &site.operands);
-        self.check_call(condition, &arguments, &site)?;
-        self.check_call(body, &arguments, &site)?;
+        self.check_arguments(condition, &arguments, &site)?;
+        self.check_arguments(body, &arguments, &site)?;
         self.check_results(body, &arguments, &site)?;
         self.check_results(body, &site.results, &site)?;
         let source = &self.source[body];
@@ -103,11 +103,11 @@ impl Specializer<'_> {
         if !site.operands.is_empty() || !site.results.is_empty() {
             return Err(site.invalid("takes no input and gives no output".into()));
         }
-        self.check_call(initializer, &[], &site)?;
+        self.check_arguments(initializer, &[], &site)?;
         self.check_results(initializer, &[], &site)?;
         if !self.initializers.contains_key(&initializer) {
             let callee = self.callee(initializer, &[])?;
-            let always_runs = self.callers.len() == 1;
+            let always_runs = self.depth == 1;
             let left = (!(always_runs && self.variables.absorb(&callee))).then(|| self.push(callee));
             self.initializers.insert(initializer, left);
         }
@@ -176,10 +176,7 @@ impl Specializer<'_> {
         )?[0])
     }
 
-    fn check_call(&self, id: GraphId, arguments: &[Value], site: &Site) -> Result<(), Error> {
-        if self.callers.contains(&id) {
-            return Err(site.invalid(format!("subgraph {} calls itself", id.0)));
-        }
+    fn check_arguments(&self, id: GraphId, arguments: &[Value], site: &Site) -> Result<(), Error> {
         self.check_ports(id, "input", self.source[id].inputs(), arguments, site)
     }
 

@@ -9,6 +9,7 @@
 
 mod control;
 mod error;
+mod expansion;
 mod fold;
 mod index;
 mod prune;
@@ -61,6 +62,7 @@ pub fn specialize(module: &Module, settings: &Settings) -> Result<Module, Error>
     }
     let mut source = Module { graphs, variables: module.variables.clone(), signatures: Vec::new() };
     MissingOperators::check(&source)?;
+    expansion::check(&source, settings.entry, &settings.limits)?;
     numerics::apply(&mut source, settings.numerics)?;
     let (specialized, entry) = Specializer::new(&source, &settings.limits).entry(settings)?;
     Ok(prune::module(specialized, entry, settings.keep_all_values))

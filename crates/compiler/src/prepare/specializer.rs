@@ -1,12 +1,13 @@
 //! The walk over a graph that gives each node's results their shapes, or their contents.
 
 use fusenest_graph::{
-    DType, Graph, GraphId, Limit, Limits, MAX_RANK, Module, Node, Op, OpError, Operand, Origin, Source,
-    TensorType, Value, ValueId, infer,
+    DType, Graph, GraphId, Limits, MAX_RANK, Module, Node, Op, OpError, Operand, Origin, Source, TensorType,
+    Value, ValueId, infer,
 };
 use rustc_hash::FxHashMap;
 
 use super::error::{mention, quoted};
+use super::expansion::Size;
 use super::fold::Folder;
 use super::state::Variables;
 use super::{Error, Settings, index, update};
@@ -37,14 +38,13 @@ pub(super) struct Specializer<'a> {
     /// The graphs made so far. A graph follows those that it calls; some are never called.
     pub graphs: Vec<Graph>,
     pub variables: Variables,
-    /// The source graphs that are being specialized, outermost first.
-    pub callers: Vec<GraphId>,
+    /// How many source graphs are being specialized, one inside the other.
+    pub depth: usize,
     /// What became of each graph that a CALL_ONCE names; `None` if nothing is left to run.
     pub initializers: FxHashMap<GraphId, Option<GraphId>>,
     folder: Folder<'a>,
-    /// A subgraph counts each time that it is specialized, which bounds the expansion of calls.
-    operators: usize,
-    graph_bytes: usize,
+    /// All that has been specialized, which includes each attempt at a loop's body.
+    effort: Size,
 }
 
 impl<'a> Specializer<'a> {
@@ -54,11 +54,10 @@ impl<'a> Specializer<'a> {
             limits,
             graphs: Vec::new(),
             variables: Variables::new(&source.variables),
-            callers: Vec::new(),
+            depth: 0,
             initializers: FxHashMap::default(),
             folder: Folder::new(source, limits),
-            operators: 0,
-            graph_bytes: 0,
+            effort: Size::default(),
         }
     }
 
@@ -105,11 +104,10 @@ impl<'a> Specializer<'a> {
         graph: &mut Graph,
     ) -> Result<Vec<ValueId>, Error> {
         let source = &self.source[id];
-        self.charge(source)?;
-        self.limits.check(Limit::Nesting, self.callers.len())?;
-        self.callers.push(id);
+        self.effort.grow(Size::of(source), self.limits)?;
+        self.depth += 1;
         // Only the entry's tensors can be observed.
-        let is_entry = self.callers.len() == 1;
+        let is_entry = self.depth == 1;
         let declared =
             |value: &Value| Value { file_index: value.file_index.filter(|_| is_entry), ..value.clone() };
 
@@ -131,17 +129,8 @@ impl<'a> Specializer<'a> {
                 values[output.0] = result;
             }
         }
-        self.callers.pop();
+        self.depth -= 1;
         Ok(source.outputs.iter().map(|output| values[output.0]).collect())
-    }
-
-    fn charge(&mut self, source: &Graph) -> Result<(), Error> {
-        let references: usize = source.nodes().map(|node| size_of_val(&node.inputs[..])).sum();
-        let fixed = size_of::<Graph>() + source.name.len() + size_of_val(&source.outputs[..]);
-        self.operators += source.nodes().len();
-        self.graph_bytes += fixed + size_of_val(source.values()) + references;
-        self.limits.check(Limit::Operators, self.operators)?;
-        Ok(self.limits.check(Limit::MemoryBytes, self.graph_bytes)?)
     }
 
     fn node(&mut self, site: Site, graph: &mut Graph) -> Result<Vec<ValueId>, Error> {

@@ -246,8 +246,7 @@ fn call_chain(length: usize, last: Option<usize>) -> Module {
 
 #[test]
 fn calls_without_end_are_refused() {
-    let mut settings = Settings::default();
-    settings.limits.operators = 1000;
+    let settings = Settings::default();
     assert!(refusal(&call_chain(3, Some(1)), &settings).ends_with("subgraph 1 calls itself"));
     assert!(refusal(&call_chain(100, None), &settings).contains("`nesting`"));
     assert!(refusal(&call_chain(30, None), &settings).contains("`operators`"));
