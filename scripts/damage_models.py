@@ -17,7 +17,26 @@ import sys
 import tempfile
 from pathlib import Path
 
-NUMBERS = [0, 1, 2, 3, 7, 8, 127, 128, 255, 256, 65535, 65536, 2**24, 2**30, 2**31 - 1, -1, -2, -(2**31)]
+NUMBERS = [
+    0,
+    1,
+    2,
+    3,
+    7,
+    8,
+    127,
+    128,
+    255,
+    256,
+    65535,
+    65536,
+    2**24,
+    2**30,
+    2**31 - 1,
+    -1,
+    -2,
+    -(2**31),
+]
 FLOATS = [0.0, -1.0, 1e-45, 1e-30, 1e30, 3e38, float("inf"), float("nan")]
 
 
@@ -25,7 +44,7 @@ def structural_offset(model: bytearray, rng: random.Random) -> int:
     """An aligned place that probably holds a size, an index or an option rather than weights."""
     for _ in range(200):
         offset = rng.randrange(len(model) // 4) * 4
-        if model[offset + 2 : offset + 4] in (b"\0\0", b"\xff\xff"):
+        if bytes(model[offset + 2 : offset + 4]) in (b"\0\0", b"\xff\xff"):
             break
     return offset
 
@@ -42,20 +61,32 @@ def damaged(original: bytes, rng: random.Random) -> bytes:
         elif kind == 2:
             model[offset] = (model[offset] + rng.choice([-4, -1, 1, 4])) % 256
         elif kind == 3:
-            struct.pack_into("<f", model, min(offset + 4, len(model) - 4), rng.choice(FLOATS))
+            struct.pack_into(
+                "<f", model, min(offset + 4, len(model) - 4), rng.choice(FLOATS)
+            )
         else:
             struct.pack_into("<i", model, offset, rng.choice(NUMBERS))
-    return bytes(model[: rng.randrange(len(model))] if rng.randrange(50) == 0 else model)
+    return bytes(
+        model[: rng.randrange(len(model))] if rng.randrange(50) == 0 else model
+    )
 
 
 def verdict(model: Path, args: argparse.Namespace) -> str:
     def cap() -> None:
-        resource.setrlimit(resource.RLIMIT_AS, (args.megabytes << 20, args.megabytes << 20))
+        resource.setrlimit(
+            resource.RLIMIT_AS, (args.megabytes << 20, args.megabytes << 20)
+        )
         resource.setrlimit(resource.RLIMIT_CPU, (args.seconds, args.seconds + 1))
 
     command = [args.bin, "bench", model, "--runs", "1", "--backend", args.backend]
     try:
-        done = subprocess.run(command, capture_output=True, timeout=10 * args.seconds, preexec_fn=cap, check=False)
+        done = subprocess.run(
+            command,
+            capture_output=True,
+            timeout=10 * args.seconds,
+            preexec_fn=cap,
+            check=False,
+        )
     except subprocess.TimeoutExpired:
         return "hung"
     if done.returncode in (0, 1):
@@ -66,15 +97,26 @@ def verdict(model: Path, args: argparse.Namespace) -> str:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("models", nargs="+", type=Path, metavar="MODEL")
     parser.add_argument("--bin", default="target/release/fusenest")
     parser.add_argument("--backend", default="auto")
     parser.add_argument("--count", type=int, default=1000)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--megabytes", type=int, default=6144, help="the cap on address space")
-    parser.add_argument("--seconds", type=int, default=30, help="the cap on processor time")
-    parser.add_argument("--keep", type=Path, default=Path("target/damaged"), help="where faults are kept")
+    parser.add_argument(
+        "--megabytes", type=int, default=6144, help="the cap on address space"
+    )
+    parser.add_argument(
+        "--seconds", type=int, default=30, help="the cap on processor time"
+    )
+    parser.add_argument(
+        "--keep",
+        type=Path,
+        default=Path("target/damaged"),
+        help="where faults are kept",
+    )
     args = parser.parse_args()
 
     originals = [path for path in args.models if path.stat().st_size >= 8]
@@ -93,7 +135,11 @@ def main() -> int:
                 kept = args.keep / f"{seed}.tflite"
                 kept.write_bytes(model)
                 print(f"{kept}, from {original}: {result}", flush=True)
-    print(", ".join(f"{tally[kind]} {kind}" for kind in ("ran", "refused", "crashed", "hung")))
+    print(
+        ", ".join(
+            f"{tally[kind]} {kind}" for kind in ("ran", "refused", "crashed", "hung")
+        )
+    )
     return 1 if tally["crashed"] or tally["hung"] else 0
 
 
