@@ -296,32 +296,9 @@ pub enum Binary {
     MulEven,
 }
 
-/// A function that kernels reach through a table, so that code embeds no address.
+/// An index into the [`Library`]. Kernels call through that table, so that code embeds no address.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[allow(missing_docs, reason = "named as in C")]
-pub enum Function {
-    Cos,
-    Erfc,
-    Exp,
-    Expm1,
-    Fmod,
-    Log,
-    Pow,
-    Sin,
-    Tanh,
-}
+pub struct Function(pub u8);
 
-impl Function {
-    /// Every function, in the order of the table.
-    pub const ALL: [Self; 9] = [
-        Self::Cos,
-        Self::Erfc,
-        Self::Exp,
-        Self::Expm1,
-        Self::Fmod,
-        Self::Log,
-        Self::Pow,
-        Self::Sin,
-        Self::Tanh,
-    ];
-}
+/// The functions that kernels may call.
+pub type Library = [extern "C" fn(f32, f32) -> f32; 1 << u8::BITS];

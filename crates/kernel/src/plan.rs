@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::Kernel;
+use crate::{Kernel, Library};
 
 /// The bytes past a buffer's end that a kernel may read and must ignore. Every region ends in as many.
 pub const SLACK: usize = 64;
@@ -106,10 +106,12 @@ pub enum Control {
 }
 
 /// Everything that a model's run needs besides memory and threads.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct Plan {
     /// The distinct kernels.
     pub kernels: Vec<Kernel>,
+    /// The functions that they call.
+    pub library: &'static Library,
     /// The buffers, indexed by [`BufferId`].
     pub buffers: Vec<Buffer>,
     /// The steps.
@@ -155,12 +157,6 @@ struct Line([u8; ALIGNMENT]);
 #[derive(Clone, Debug)]
 pub struct ConstantPool {
     lines: Vec<Line>,
-}
-
-impl Default for ConstantPool {
-    fn default() -> Self {
-        Self { lines: vec![Line::zeroed(); SLACK / ALIGNMENT] }
-    }
 }
 
 impl ConstantPool {

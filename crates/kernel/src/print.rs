@@ -80,7 +80,7 @@ fn operation(op: &Op, width: usize) -> String {
         Op::Shuffle(.., bytes) => format!("shuffle {operands} <{}>", mask(&bytes[..width])),
         Op::Swizzle(..) => format!("swizzle {operands}"),
         Op::Dot(lane, ..) => format!("dot.{lane} {operands}"),
-        Op::Call(function, ..) => format!("call.{} {operands}", name(function)),
+        Op::Call(function, ..) => format!("call f{}({operands})", function.0),
     }
 }
 

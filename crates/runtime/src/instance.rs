@@ -51,7 +51,7 @@ impl Instance {
     pub fn new(executable: Arc<Executable>) -> Result<Self, LoadError> {
         let memory = Memory::new(Arc::clone(&executable))?;
         let resolve = |(number, calls): (usize, &Vec<Call>)| {
-            let mut task = Task::default();
+            let mut task = Task::new(executable.plan().library);
             for call in calls {
                 let addresses = call.arguments.iter().map(|argument| {
                     memory.address(argument.buffer, number).wrapping_offset(argument.offset as isize)

@@ -9,7 +9,6 @@
 
 mod executable;
 mod instance;
-mod library;
 mod memory;
 mod pages;
 mod task;

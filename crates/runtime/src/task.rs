@@ -1,15 +1,15 @@
 //! Kernel calls with their addresses filled in.
 
-use crate::library::{LIBRARY, LibraryFunction};
+use fusenest_kernel::Library;
 
 #[cfg(target_arch = "x86_64")]
-pub(crate) type KernelFunction = unsafe extern "sysv64" fn(*const *mut u8, *const LibraryFunction) -> i64;
+pub(crate) type KernelFunction = unsafe extern "sysv64" fn(*const *mut u8, &Library) -> i64;
 #[cfg(not(target_arch = "x86_64"))]
-pub(crate) type KernelFunction = unsafe extern "C" fn(*const *mut u8, *const LibraryFunction) -> i64;
+pub(crate) type KernelFunction = unsafe extern "C" fn(*const *mut u8, &Library) -> i64;
 
 /// Calls that run in order on one thread.
-#[derive(Default)]
 pub(crate) struct Task {
+    library: &'static Library,
     /// Each kernel, and where its arguments start.
     calls: Vec<(KernelFunction, usize)>,
     arguments: Vec<*mut u8>,
@@ -21,6 +21,10 @@ unsafe impl Send for Task {}
 unsafe impl Sync for Task {}
 
 impl Task {
+    pub fn new(library: &'static Library) -> Self {
+        Self { library, calls: Vec::new(), arguments: Vec::new() }
+    }
+
     pub fn push(&mut self, kernel: KernelFunction, arguments: impl Iterator<Item = *mut u8>) {
         self.calls.push((kernel, self.arguments.len()));
         self.arguments.extend(arguments);
@@ -35,7 +39,7 @@ impl Task {
     pub unsafe fn run(&self) -> i64 {
         for &(kernel, first) in &self.calls {
             // SAFETY: the verifier has shown that the call stays within its buffers.
-            let status = unsafe { kernel(self.arguments[first..].as_ptr(), LIBRARY.as_ptr()) };
+            let status = unsafe { kernel(self.arguments[first..].as_ptr(), self.library) };
             if status != 0 {
                 return status;
             }

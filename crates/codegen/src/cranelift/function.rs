@@ -189,7 +189,7 @@ impl Translator<'_> {
         signature.params.extend([AbiParam::new(F32); 2]);
         signature.returns.push(AbiParam::new(F32));
         let signature = self.builder.import_signature(signature);
-        let callee = self.builder.ins().load(I64, unchecked(), self.library, 8 * function as i32);
+        let callee = self.builder.ins().load(I64, unchecked(), self.library, 8 * i32::from(function.0));
         let call = self.builder.ins().call_indirect(signature, callee, &[a, b]);
         self.builder.inst_results(call)[0]
     }

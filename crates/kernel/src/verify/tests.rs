@@ -3,6 +3,10 @@
 use super::*;
 use crate::{Address, Argument, Builder, ConstantPool, Kernel, Lane, Load, Op, Pointer, Stmt, Vector};
 
+extern "C" fn first(a: f32, _: f32) -> f32 {
+    a
+}
+
 fn at(pointer: Pointer) -> Address {
     Address { pointer, offset: 0 }
 }
@@ -31,7 +35,10 @@ fn plan(kernel: Kernel, offsets: &[[i64; 2]], pitch: Option<usize>) -> Plan {
         steps: vec![Step::Kernels { tasks: offsets.iter().map(call).collect(), pitch }],
         run: vec![Control::Step(0)],
         arena_bytes: 256,
-        ..Plan::default()
+        interface_bytes: 0,
+        scratch_bytes: 0,
+        constants: ConstantPool::zeroed(128).unwrap(),
+        library: &[first; _],
     }
 }
 
@@ -84,7 +91,6 @@ fn parallel_writes_must_be_disjoint() {
 fn buffers_must_lie_apart_and_in_their_region() {
     let with_target = |region, offset| {
         let mut plan = plan(copy_rows(8, 16), &[[0, 0]], None);
-        plan.constants = ConstantPool::zeroed(128).unwrap();
         plan.buffers[1] = Buffer { region, offset, bytes: 128 };
         refusal(plan)
     };

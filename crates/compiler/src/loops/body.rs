@@ -1,0 +1,241 @@
+//! Scalar expressions, as lists of nodes in which each follows its operands.
+
+use fusenest_kernel::{Binary, Fault, Function, Lane, Unary};
+use smallvec::{SmallVec, smallvec};
+
+use super::{Access, BufferId, Extents, Range};
+
+/// A node's place in its body.
+pub(crate) type Id = usize;
+
+/// Loops that fold many values into one.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Reduction {
+    pub extents: Extents,
+    /// What the fold starts from.
+    pub initial: Id,
+    /// Whether floats must be taken in order and each product rounded, as the interpreter does.
+    pub in_order: bool,
+}
+
+/// One step of an expression. The operations mean what they do in kernels.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Node {
+    /// An integer, or the bits of a float.
+    Literal(i64),
+    Load(Access),
+    /// Only the root of a nest's body is one.
+    Store(Access, Id),
+    Unary(Unary, Id),
+    Binary(Binary, Id, Id),
+    Shift(Id, i8),
+    MulAdd(Id, Id, Id),
+    Select(Id, Id, Id),
+    /// To the node's type. Integers wrap.
+    Convert(Id),
+    /// The same bits in the node's type.
+    Bits(Id),
+    /// An integer, limited to a range that fits the node's type.
+    Clamp(Id, Range),
+    /// An entry of a constant table of 256 bytes, by an 8-bit index.
+    Translate(BufferId, Id),
+    /// The word at `stride · (index mod entries)` in a constant table.
+    Lookup {
+        table: BufferId,
+        entries: u32,
+        stride: u8,
+        index: Id,
+    },
+    Call(Function, Id, Id),
+    /// The last operand, unless the first is not zero: then the run fails.
+    Check(Id, Fault, Id),
+    /// An `I32` times a fixed-point multiplier, rounded twice. The multiplier is a literal or a load
+    /// of a constant: an `I64` with the mantissa above the exponent.
+    Rescale(Id, Id),
+    /// The low word of `(x · factor + addend) >> shift` in 64 bits, where `shift` is 31 or 32. The
+    /// factor and the addend are literals or loads.
+    MulAddShift {
+        x: Id,
+        factor: Id,
+        addend: Id,
+        shift: u8,
+    },
+    /// Folds the values of a term, each as the first operand of the operation.
+    Reduce(Reduction, Binary, Id),
+    /// Adds up the products of two loads.
+    Contract(Reduction, Id, Id),
+}
+
+impl Node {
+    /// Calls `visit` on each operand.
+    pub fn for_each_operand(&mut self, mut visit: impl FnMut(&mut Id)) {
+        let operands: SmallVec<[&mut Id; 3]> = match self {
+            Self::Literal(_) => smallvec![],
+            Self::Load(access) => access.indirections.iter_mut().map(|by| &mut by.index).collect(),
+            Self::Store(access, value) => {
+                access.indirections.iter_mut().map(|by| &mut by.index).chain([value]).collect()
+            }
+            Self::Unary(_, a) | Self::Shift(a, _) | Self::Convert(a) | Self::Bits(a) | Self::Clamp(a, _) => {
+                smallvec![a]
+            }
+            Self::Translate(_, a) | Self::Lookup { index: a, .. } => smallvec![a],
+            Self::Binary(_, a, b) | Self::Call(_, a, b) | Self::Check(a, _, b) | Self::Rescale(a, b) => {
+                smallvec![a, b]
+            }
+            Self::MulAdd(a, b, c) | Self::Select(a, b, c) => smallvec![a, b, c],
+            Self::MulAddShift { x, factor, addend, .. } => smallvec![x, factor, addend],
+            Self::Reduce(reduction, _, term) => smallvec![&mut reduction.initial, term],
+            Self::Contract(reduction, a, b) => smallvec![&mut reduction.initial, a, b],
+        };
+        operands.into_iter().for_each(&mut visit);
+    }
+
+    pub fn access(&self) -> Option<&Access> {
+        match self {
+            Self::Load(access) | Self::Store(access, _) => Some(access),
+            _ => None,
+        }
+    }
+
+    /// About how many vector instructions it takes, leaving out the loops of a reduction.
+    fn cost(&self) -> usize {
+        match self {
+            Self::Literal(_) | Self::Load(_) | Self::Bits(_) | Self::Reduce(..) | Self::Contract(..) => 0,
+            Self::Binary(Binary::Div, ..) | Self::Unary(Unary::Sqrt, _) => 16,
+            Self::Binary(Binary::MulRoundHigh, ..) | Self::MulAddShift { .. } => 8,
+            Self::Rescale(..) => 9,
+            Self::Translate(..) => 40,
+            Self::Lookup { .. } => 32,
+            Self::Call(..) => 600,
+            _ => 1,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Term {
+    pub node: Node,
+    pub lane: Lane,
+    pub range: Range,
+}
+
+/// An expression. Equal nodes are shared, and the last one is the root.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Body {
+    terms: Vec<Term>,
+}
+
+impl std::ops::Index<Id> for Body {
+    type Output = Term;
+
+    fn index(&self, id: Id) -> &Term {
+        &self.terms[id]
+    }
+}
+
+impl Body {
+    pub fn terms(&self) -> &[Term] {
+        &self.terms
+    }
+
+    pub fn root(&self) -> Id {
+        self.terms.len() - 1
+    }
+
+    pub(super) fn push(&mut self, term: Term) -> Id {
+        self.terms.iter().rposition(|known| *known == term).unwrap_or_else(|| {
+            self.terms.push(term);
+            self.root()
+        })
+    }
+
+    /// Only what `root` needs.
+    pub(super) fn pruned(mut self, root: Id) -> Self {
+        self.terms.truncate(root + 1);
+        let mut needed = vec![false; root + 1];
+        needed[root] = true;
+        for id in (0..=root).rev() {
+            if needed[id] {
+                self.terms[id].node.for_each_operand(|operand| needed[*operand] = true);
+            }
+        }
+        let (mut terms, mut moved) = (Vec::with_capacity(root + 2), vec![0; root + 1]);
+        for (id, mut term) in self.terms.into_iter().enumerate().filter(|&(id, _)| needed[id]) {
+            term.node.for_each_operand(|operand| *operand = moved[*operand]);
+            moved[id] = terms.len();
+            terms.push(term);
+        }
+        Self { terms }
+    }
+
+    pub fn accesses(&self) -> impl Iterator<Item = &Access> {
+        self.terms.iter().filter_map(|term| term.node.access())
+    }
+
+    /// Each access, with the type of its elements.
+    pub fn accesses_mut(&mut self) -> impl Iterator<Item = (&mut Access, Lane)> {
+        self.terms.iter_mut().filter_map(|term| match &mut term.node {
+            Node::Load(access) | Node::Store(access, _) => Some((access, term.lane)),
+            _ => None,
+        })
+    }
+
+    pub fn reduction(&self) -> Option<&Reduction> {
+        self.terms.iter().find_map(|term| match &term.node {
+            Node::Reduce(reduction, ..) | Node::Contract(reduction, ..) => Some(reduction),
+            _ => None,
+        })
+    }
+
+    pub(super) fn reduction_mut(&mut self) -> Option<&mut Reduction> {
+        self.terms.iter_mut().find_map(|term| match &mut term.node {
+            Node::Reduce(reduction, ..) | Node::Contract(reduction, ..) => Some(reduction),
+            _ => None,
+        })
+    }
+
+    /// The loops of its reduction, if it has one.
+    pub fn inner_extents(&self) -> &[usize] {
+        self.reduction().map_or(&[], |reduction| &reduction.extents)
+    }
+
+    /// The contraction's node, and the loads that it multiplies.
+    pub fn contraction(&self) -> Option<(Id, [&Access; 2])> {
+        self.terms.iter().enumerate().find_map(|(id, term)| match term.node {
+            Node::Contract(_, a, b) => Some((id, [self[a].node.access()?, self[b].node.access()?])),
+            _ => None,
+        })
+    }
+
+    pub fn distinct_buffers(&self) -> usize {
+        let is_first = |(i, access): &(usize, &Access)| {
+            self.accesses().take(*i).all(|other| other.buffer != access.buffer)
+        };
+        self.accesses().enumerate().filter(is_first).count()
+    }
+
+    /// Whether any address comes from data.
+    pub fn is_indexed(&self) -> bool {
+        self.accesses().any(|access| !access.indirections.is_empty())
+    }
+
+    /// Whether it only moves data.
+    pub fn is_copy(&self) -> bool {
+        self.terms.iter().all(|term| {
+            matches!(term.node, Node::Literal(_) | Node::Load(_) | Node::Store(..) | Node::Bits(_))
+        })
+    }
+
+    /// About how many bytes of vector results one point takes, which is a measure of time.
+    pub fn cost(&self) -> usize {
+        let repeats =
+            self.inner_extents().iter().fold(1, |count: usize, &extent| count.saturating_mul(extent));
+        let cost = |term: &Term| match term.node {
+            Node::Contract(_, a, _) => repeats.saturating_mul(if self[a].lane.is_float() { 8 } else { 4 }),
+            Node::Reduce(..) => repeats.saturating_mul(3 * term.lane.size()),
+            Node::Store(..) => 4 * term.lane.size(),
+            _ => term.node.cost() * term.lane.size(),
+        };
+        self.terms.iter().map(cost).fold(0, usize::saturating_add)
+    }
+}

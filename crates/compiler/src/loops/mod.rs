@@ -1,0 +1,149 @@
+//! Loops: nests over boxes of iterations, whose accesses are affine in the loop indices.
+//!
+//! This level knows neither operators nor processors. A nest stores one scalar expression for each
+//! point of its box; the expression may hold one reduction or contraction over loops of its own.
+
+mod access;
+mod body;
+mod expr;
+mod nest;
+mod print;
+mod range;
+mod verify;
+
+pub(crate) use access::{Access, Indirection, Strides};
+pub(crate) use body::{Body, Id, Node, Reduction};
+pub(crate) use expr::{Expr, Scope};
+use fusenest_graph::{Origin, Tensor};
+pub(crate) use fusenest_kernel::BufferId;
+use fusenest_kernel::Lane;
+pub(crate) use nest::{Extents, Nest, Part};
+pub(crate) use range::Range;
+
+/// What a buffer is for.
+#[derive(Clone, Debug)]
+pub(crate) enum Role {
+    Constant(Tensor),
+    /// A constant that the compiler made.
+    Derived(Vec<u8>),
+    /// An input, an output or state.
+    Interface,
+    Temporary,
+    /// A temporary that may be made band by band, just ahead of the nests that read it.
+    Staging,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Buffer {
+    pub bytes: usize,
+    pub role: Role,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Stmt {
+    Nest(Nest),
+    /// The fallback with this index runs in the interpreter.
+    Interpret {
+        fallback: usize,
+        origin: Origin,
+        inputs: Vec<BufferId>,
+        outputs: Vec<BufferId>,
+    },
+    If {
+        condition: BufferId,
+        then: Vec<Stmt>,
+        otherwise: Vec<Stmt>,
+    },
+    While {
+        test: Vec<Stmt>,
+        condition: BufferId,
+        body: Vec<Stmt>,
+    },
+}
+
+/// The buffers of a program, indexed by [`BufferId`].
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Buffers(pub Vec<Buffer>);
+
+impl Buffers {
+    pub fn add(&mut self, bytes: usize, role: Role) -> BufferId {
+        self.0.push(Buffer { bytes, role });
+        BufferId(self.0.len() - 1)
+    }
+
+    pub fn add_constant(&mut self, tensor: Tensor) -> BufferId {
+        self.add(tensor.bytes().len(), Role::Constant(tensor))
+    }
+
+    /// A constant of these integers, or of floats with these bits.
+    pub fn add_values(&mut self, lane: Lane, values: &[i64]) -> BufferId {
+        let bytes: Vec<u8> =
+            values.iter().flat_map(|value| value.to_le_bytes().into_iter().take(lane.size())).collect();
+        self.add(bytes.len(), Role::Derived(bytes))
+    }
+
+    /// The bytes of a constant.
+    pub fn contents(&self, id: BufferId) -> Option<&[u8]> {
+        match &self[id].role {
+            Role::Constant(tensor) => Some(tensor.bytes()),
+            Role::Derived(bytes) => Some(bytes),
+            _ => None,
+        }
+    }
+}
+
+impl std::ops::Index<BufferId> for Buffers {
+    type Output = Buffer;
+
+    fn index(&self, id: BufferId) -> &Buffer {
+        &self.0[id.0]
+    }
+}
+
+/// A whole model as loops.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Program {
+    pub buffers: Buffers,
+    pub body: Vec<Stmt>,
+}
+
+impl Program {
+    /// Every nest, in no particular order.
+    pub fn nests(&self) -> Vec<&Nest> {
+        let (mut nests, mut pending) = (Vec::new(), vec![&self.body]);
+        while let Some(block) = pending.pop() {
+            for stmt in block {
+                match stmt {
+                    Stmt::Nest(nest) => nests.push(nest),
+                    Stmt::If { then: a, otherwise: b, .. } | Stmt::While { test: a, body: b, .. } => {
+                        pending.extend([a, b])
+                    }
+                    Stmt::Interpret { .. } => {}
+                }
+            }
+        }
+        nests
+    }
+
+    pub fn for_each_nest(&mut self, mut change: impl FnMut(&mut Nest)) {
+        let mut pending = vec![&mut self.body];
+        while let Some(block) = pending.pop() {
+            for stmt in block {
+                match stmt {
+                    Stmt::Nest(nest) => change(nest),
+                    Stmt::If { then: a, otherwise: b, .. } | Stmt::While { test: a, body: b, .. } => {
+                        pending.extend([a, b])
+                    }
+                    Stmt::Interpret { .. } => {}
+                }
+            }
+        }
+    }
+}
+
+/// The bits of element `index` of `bytes`; a signed integer is extended.
+pub(crate) fn element(bytes: &[u8], lane: Lane, index: usize) -> i64 {
+    let mut word = [0; 8];
+    word[..lane.size()].copy_from_slice(&bytes[index * lane.size()..][..lane.size()]);
+    range::wrap(lane, i64::from_le_bytes(word))
+}

@@ -1,0 +1,224 @@
+//! Nests, and the changes of loops that keep their meaning.
+
+use std::ops::Range;
+
+use fusenest_graph::Origin;
+use smallvec::SmallVec;
+
+use super::{Access, Body, BufferId, Node, Strides};
+
+/// The number of iterations of each loop, outermost first.
+pub(crate) type Extents = SmallVec<[usize; 4]>;
+
+/// A body, computed at every point of a box.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Part {
+    pub extents: Extents,
+    pub body: Body,
+}
+
+impl Part {
+    pub fn points(&self) -> usize {
+        self.extents.iter().product()
+    }
+
+    /// The iterations of the loops that move `access`, those of the reduction included.
+    pub fn visits(&self, access: &Access) -> usize {
+        let extents = self.extents.iter().chain(self.body.inner_extents()).enumerate();
+        extents
+            .filter(|&(dim, _)| access.stride(dim) != 0)
+            .fold(1, |count, (_, &extent)| count.saturating_mul(extent))
+    }
+
+    /// Where a part of a nest stores.
+    pub fn store(&self) -> &Access {
+        match &self.body[self.body.root()].node {
+            Node::Store(access, _) => access,
+            _ => unreachable!("the verifier checks that a nest's bodies end in a store"),
+        }
+    }
+
+    /// Changes every access's offset and strides.
+    pub fn remap(&mut self, mut change: impl FnMut(&mut i64, &mut Strides)) {
+        self.body.accesses_mut().for_each(|(access, _)| change(&mut access.offset, &mut access.strides));
+    }
+
+    /// Keeps `count` iterations of a loop: `start`, `start + step` and so on.
+    pub fn restrict(&mut self, dim: usize, start: usize, step: i64, count: usize) {
+        self.extents[dim] = count;
+        self.remap(|offset, strides| {
+            *offset += start as i64 * strides[dim];
+            strides[dim] *= if count > 1 { step } else { 1 };
+        });
+    }
+
+    /// Makes a loop two, of which the second has `inner` iterations.
+    pub fn split(&mut self, dim: usize, inner: usize) {
+        self.extents[dim] /= inner;
+        self.extents.insert(dim + 1, inner);
+        self.remap(|_, strides| {
+            strides.insert(dim + 1, strides[dim]);
+            strides[dim] *= inner as i64;
+        });
+    }
+
+    /// Adds a loop that nothing depends on.
+    pub fn insert(&mut self, dim: usize, extent: usize) {
+        self.extents.insert(dim, extent);
+        self.remap(|_, strides| strides.insert(dim, 0));
+    }
+
+    /// Keeps these loops in this order. Any other stays at its first iteration.
+    pub fn keep(&mut self, dims: &[usize]) {
+        self.extents = dims.iter().map(|&dim| self.extents[dim]).collect();
+        self.remap(|_, strides| *strides = dims.iter().map(|&dim| strides[dim]).collect());
+    }
+
+    /// Whether a loop and the next one move every access as a single loop would.
+    pub fn can_merge(&self, dim: usize) -> bool {
+        self.body
+            .accesses()
+            .all(|access| access.strides[dim] == access.strides[dim + 1] * self.extents[dim + 1] as i64)
+    }
+
+    pub fn merge(&mut self, dim: usize) {
+        self.extents[dim] *= self.extents.remove(dim + 1);
+        self.remap(|_, strides| {
+            strides.remove(dim);
+        });
+    }
+
+    /// Drops the reduction's idle loops and merges the others where it can. Their order stays.
+    fn simplify_reduction(&mut self) {
+        let mut extents = Extents::from_slice(self.body.inner_extents());
+        for dim in (0..extents.len()).rev() {
+            let continues = |next: usize| {
+                self.body
+                    .accesses()
+                    .all(|a| a.inner.is_empty() || a.inner[dim] == a.inner[dim + 1] * next as i64)
+            };
+            if extents.len() > 1
+                && (extents[dim] == 1 || extents.get(dim + 1).is_some_and(|&next| continues(next)))
+            {
+                let outer = extents.remove(dim);
+                extents.get_mut(dim).into_iter().for_each(|next| *next *= outer);
+                for (access, _) in self.body.accesses_mut().filter(|(access, _)| !access.inner.is_empty()) {
+                    access.inner.remove(dim);
+                }
+            }
+        }
+        self.body.reduction_mut().into_iter().for_each(|reduction| reduction.extents = extents.clone());
+    }
+
+    /// Orders the loops as the store lies in memory, without the idle ones.
+    pub fn normalize(&mut self) {
+        let mut dims: Extents = (0..self.extents.len()).filter(|&dim| self.extents[dim] > 1).collect();
+        dims.sort_by_key(|&dim| std::cmp::Reverse(self.store().strides[dim].abs()));
+        self.keep(&dims);
+        self.simplify_reduction();
+    }
+}
+
+/// Parts that run under the same outer loops.
+#[derive(Clone, Debug)]
+pub(crate) struct Nest {
+    /// Each has the shared loops and, if there are several parts, one more of its own.
+    pub parts: Vec<Part>,
+    /// The operators that were fused into it.
+    pub sources: Vec<Origin>,
+}
+
+impl Nest {
+    /// The extents of the shared loops.
+    pub fn extents(&self) -> &[usize] {
+        let extents = &self.parts[0].extents;
+        &extents[..extents.len() - usize::from(self.parts.len() > 1)]
+    }
+
+    /// The buffer that it writes.
+    pub fn target(&self) -> BufferId {
+        self.parts[0].store().buffer
+    }
+
+    /// The buffers that it accesses, each once.
+    pub fn buffers(&self) -> Vec<BufferId> {
+        let mut buffers: Vec<_> =
+            self.parts.iter().flat_map(|part| part.body.accesses()).map(|access| access.buffer).collect();
+        buffers.sort_unstable();
+        buffers.dedup();
+        buffers
+    }
+
+    /// About how many bytes of each buffer it touches.
+    pub fn traffic(&self) -> impl Iterator<Item = (BufferId, u64)> {
+        self.parts.iter().flat_map(|part| {
+            part.body.terms().iter().filter_map(|term| {
+                let access = term.node.access()?;
+                let span = access.span(&part.extents, part.body.inner_extents());
+                Some((
+                    access.buffer,
+                    part.visits(access).min((span.end - span.start) as usize) as u64
+                        * term.lane.size() as u64,
+                ))
+            })
+        })
+    }
+
+    /// The bytes that the right operand of its contraction takes once it is packed.
+    pub fn weight_bytes(&self) -> usize {
+        let part = &self.parts[0];
+        part.body.contraction().map_or(0, |(_, [_, weights])| part.visits(weights).saturating_mul(2))
+    }
+
+    /// Each access, with the bytes from the lowest that it reaches to the highest.
+    pub fn spans(&self) -> impl Iterator<Item = (&Access, Range<i64>)> {
+        self.parts.iter().flat_map(|part| {
+            part.body.terms().iter().filter_map(|term| {
+                let (access, size) = (term.node.access()?, term.lane.size() as i64);
+                let span = access.span(&part.extents, part.body.inner_extents());
+                Some((access, span.start * size..span.end * size))
+            })
+        })
+    }
+
+    /// The bytes of `buffer` from the lowest that it reaches to the highest.
+    pub fn span(&self, buffer: BufferId) -> Option<Range<i64>> {
+        let spans = self.spans().filter(|(access, _)| access.buffer == buffer).map(|(_, span)| span);
+        spans.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end))
+    }
+
+    /// Keeps a range of a shared loop's iterations.
+    pub fn restrict(&mut self, dim: usize, range: Range<usize>) {
+        self.parts.iter_mut().for_each(|part| part.restrict(dim, range.start, 1, range.len()));
+    }
+
+    /// Merges the shared loops wherever every part allows it, and drops the idle ones.
+    pub fn merge_loops(&mut self) {
+        for dim in (0..self.extents().len()).rev() {
+            if self.extents()[dim] == 1 {
+                let others: Extents =
+                    (0..self.parts[0].extents.len()).filter(|&other| other != dim).collect();
+                self.parts.iter_mut().for_each(|part| part.keep(&others));
+            } else if dim + 1 < self.extents().len() && self.parts.iter().all(|part| part.can_merge(dim)) {
+                self.parts.iter_mut().for_each(|part| part.merge(dim));
+            }
+        }
+    }
+
+    /// See [`Body::cost`].
+    pub fn cost(&self) -> usize {
+        self.parts
+            .iter()
+            .map(|part| part.points().saturating_mul(part.body.cost()))
+            .fold(0, usize::saturating_add)
+    }
+
+    /// The products that its contraction adds up.
+    pub fn products(&self) -> u64 {
+        let contractions = self.parts.iter().filter(|part| part.body.contraction().is_some());
+        let products = |part: &Part| {
+            part.extents.iter().chain(part.body.inner_extents()).map(|&n| n as u64).product::<u64>()
+        };
+        contractions.map(products).sum()
+    }
+}

@@ -1,0 +1,190 @@
+//! One piece of an array: loops that step through its axes, and an expression over those loops.
+
+use fusenest_graph::Origin;
+use fusenest_graph::geometry::{self, Span};
+use smallvec::SmallVec;
+
+use crate::loops::{Body, Extents, Part};
+
+/// More operators than this are not listed for one piece.
+const MAX_SOURCES: usize = 48;
+
+/// What a loop does to the position in the array.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Move {
+    pub axis: usize,
+    pub step: usize,
+}
+
+/// No loop of a piece has a single iteration. Several may move along one axis.
+#[derive(Clone, Debug)]
+pub(super) struct Piece {
+    /// The position of the first iteration.
+    pub origin: Extents,
+    /// For each loop.
+    pub moves: SmallVec<[Move; 4]>,
+    pub part: Part,
+    pub sources: Vec<Origin>,
+}
+
+/// The result would not be affine.
+pub(super) struct NotAffine;
+
+impl Piece {
+    pub fn whole(shape: &[usize], body: Body) -> Self {
+        let moves = (0..shape.len()).map(|axis| Move { axis, step: 1 }).collect();
+        let part = Part { extents: Extents::from_slice(shape), body };
+        Self { origin: smallvec::smallvec![0; shape.len()], moves, part, sources: Vec::new() }.tidied()
+    }
+
+    pub fn credit(&mut self, origins: impl IntoIterator<Item = Origin>) {
+        for origin in origins {
+            if self.sources.len() < MAX_SOURCES && !self.sources.contains(&origin) {
+                self.sources.push(origin);
+            }
+        }
+    }
+
+    /// Without idle loops, and with the others in row-major order.
+    pub fn tidied(mut self) -> Self {
+        let mut dims: Extents = (0..self.moves.len()).filter(|&dim| self.part.extents[dim] > 1).collect();
+        dims.sort_by_key(|&dim| (self.moves[dim].axis, std::cmp::Reverse(self.moves[dim].step)));
+        if !dims.iter().copied().eq(0..self.moves.len()) {
+            self.moves = dims.iter().map(|&dim| self.moves[dim]).collect();
+            self.part.keep(&dims);
+        }
+        self
+    }
+
+    fn loops_along(&self, axis: usize) -> impl Iterator<Item = usize> {
+        (0..self.moves.len()).filter(move |&dim| self.moves[dim].axis == axis)
+    }
+
+    /// The positions from the first that it has along `axis` to the last.
+    pub fn reach(&self, axis: usize) -> Span {
+        let travel: usize =
+            self.loops_along(axis).map(|dim| (self.part.extents[dim] - 1) * self.moves[dim].step).sum();
+        Span { start: self.origin[axis], step: 1, len: travel + 1 }
+    }
+
+    /// Whether it is a box with one loop for each axis.
+    pub fn is_box(&self) -> bool {
+        self.moves.iter().all(|each| each.step == 1)
+            && self.moves.windows(2).all(|pair| pair[0].axis != pair[1].axis)
+    }
+
+    pub fn has_same_loops(&self, other: &Self) -> bool {
+        (&self.origin, &self.moves, &self.part.extents) == (&other.origin, &other.moves, &other.part.extents)
+    }
+
+    /// What lies on `span`, at its index in the span.
+    pub fn sliced(mut self, axis: usize, span: Span) -> Result<Option<Self>, NotAffine> {
+        let (reach, stride) = (self.reach(axis), span.step.unsigned_abs());
+        let lowest = if span.step < 0 { span.start - (span.len - 1) * stride } else { span.start };
+        let (highest, last) = (lowest + (span.len - 1) * stride, reach.start + reach.len - 1);
+        if last < lowest || highest < reach.start {
+            return Ok(None);
+        }
+        let dims: Extents = self.loops_along(axis).collect();
+        if let [dim] = dims[..] {
+            // Two progressions meet in a third. It starts within one period of entering the span.
+            let (step, extent) = (self.moves[dim].step, self.part.extents[dim]);
+            let period = (1..=stride).find(|period| (period * step).is_multiple_of(stride)).unwrap_or(stride);
+            let entry = lowest.saturating_sub(reach.start).div_ceil(step);
+            let past = ((highest - reach.start) / step + 1).min(extent);
+            let is_on_span = |&i: &usize| (reach.start + i * step - lowest).is_multiple_of(stride);
+            let Some(first) = (entry..past.min(entry + period)).find(is_on_span) else { return Ok(None) };
+            self.part.restrict(dim, first, period as i64, (past - first).div_ceil(period));
+            self.origin[axis] += first * step;
+            self.moves[dim].step *= period;
+        } else if reach.start < lowest
+            || highest < last
+            || dims.iter().any(|&dim| !self.moves[dim].step.is_multiple_of(stride))
+        {
+            return Err(NotAffine);
+        }
+        if !(self.origin[axis] - lowest).is_multiple_of(stride) {
+            return Ok(None);
+        }
+        self.origin[axis] = (self.origin[axis] - lowest) / stride;
+        dims.iter().for_each(|&dim| self.moves[dim].step /= stride);
+        if span.step < 0 {
+            self.origin[axis] = span.len - self.origin[axis] - self.reach(axis).len;
+            dims.iter().for_each(|&dim| {
+                self.part.restrict(dim, self.part.extents[dim] - 1, -1, self.part.extents[dim])
+            });
+        }
+        Ok(Some(self.tidied()))
+    }
+
+    /// What lies in the box of `other`.
+    pub fn clipped(mut self, other: &Self) -> Result<Option<Self>, NotAffine> {
+        for axis in 0..self.origin.len() {
+            let span = other.reach(axis);
+            let Some(inside) = self.sliced(axis, span)? else { return Ok(None) };
+            self = inside;
+            self.origin[axis] += span.start;
+        }
+        Ok(Some(self))
+    }
+
+    /// The body of a box over the loops of `lead`, which lies within it.
+    pub fn following(&self, lead: &Self) -> Body {
+        let mut part = self.part.clone();
+        if !self.has_same_loops(lead) {
+            part.remap(|offset, strides| {
+                let along = |axis: usize| self.loops_along(axis).next().map_or(0, |dim| strides[dim]);
+                let distance = |axis: usize| (lead.origin[axis] - self.origin[axis]) as i64 * along(axis);
+                *offset += (0..self.origin.len()).map(distance).sum::<i64>();
+                *strides = lead.moves.iter().map(|each| along(each.axis) * each.step as i64).collect();
+            });
+        }
+        part.body
+    }
+
+    /// The place of its first iteration in a dense array, and how far each loop moves that.
+    pub fn flattened(&self, shape: &[usize]) -> (usize, Extents) {
+        let strides = geometry::strides(shape);
+        let start = self.origin.iter().zip(&strides).map(|(index, stride)| index * stride).sum();
+        (start, self.moves.iter().map(|each| each.step * strides[each.axis]).collect())
+    }
+
+    /// The same elements in an array of another shape. Loops are split where they cross an axis, and
+    /// merged only if they then share one, or do not fit otherwise.
+    pub fn reshaped(&self, from: &[usize], to: &[usize]) -> Result<Self, NotAffine> {
+        let (start, mut steps) = self.flattened(from);
+        let mut part = self.part.clone();
+        let strides = geometry::strides(to);
+        for dim in (1..steps.len()).rev() {
+            if steps[dim - 1] == steps[dim] * part.extents[dim] && part.can_merge(dim - 1) {
+                part.merge(dim - 1);
+                steps.remove(dim - 1);
+            }
+        }
+        let origin: Extents = strides.iter().zip(to).map(|(stride, size)| start / stride % size).collect();
+        let mut moves = SmallVec::from_elem(Move { axis: 0, step: 0 }, steps.len());
+        let mut dim = steps.len();
+        while dim > 0 {
+            dim -= 1;
+            let axis = strides.iter().position(|&stride| stride <= steps[dim]).ok_or(NotAffine)?;
+            let (step, extent) = (steps[dim] / strides[axis], part.extents[dim]);
+            if !steps[dim].is_multiple_of(strides[axis]) {
+                return Err(NotAffine);
+            }
+            moves[dim] = Move { axis, step };
+            if (extent - 1) * step >= to[axis] {
+                let inner = to[axis] / step;
+                if inner < 2 || !to[axis].is_multiple_of(step) || !extent.is_multiple_of(inner) {
+                    return Err(NotAffine);
+                }
+                part.split(dim, inner);
+                steps.insert(dim, steps[dim] * inner);
+                moves.insert(dim, Move { axis, step });
+                dim += 1;
+            }
+        }
+        let piece = Self { origin, moves, part, sources: self.sources.clone() };
+        let fits = (0..to.len()).all(|axis| piece.origin[axis] + piece.reach(axis).len <= to[axis]);
+        if fits { Ok(piece.tidied()) } else { Err(NotAffine) }
+    }
+}

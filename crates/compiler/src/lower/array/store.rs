@@ -1,0 +1,123 @@
+//! Turns arrays into nests that store them.
+
+use fusenest_graph::Origin;
+
+use super::piece::Piece;
+use super::{Array, Indexing, Strided};
+use crate::loops::{Access, BufferId, Nest, Part, Role, Scope, Stmt};
+use crate::lower::Lowering;
+
+/// The longest row that one nest unrolls to write it in one pass, if it only copies.
+const MAX_COPIED_ROW: usize = 512;
+
+/// The same for a row that is computed. Only rows with a part below `SHORT_PART` gain from that.
+const MAX_COMPUTED_ROW: usize = 256;
+const SHORT_PART: usize = 32;
+
+/// The most buffers that one nest reads, each of which takes a register.
+const MAX_BUFFERS: usize = 10;
+
+impl Lowering<'_> {
+    /// Stores `x` in a buffer of its own, and notes why it could not be fused.
+    pub fn store(&mut self, x: Array, reason: &'static str) -> BufferId {
+        let last = x.pieces.iter().flat_map(|piece| &piece.sources).max();
+        self.notes.unfused.extend(last.map(|&origin| (origin, reason)));
+        self.store_as(x, Role::Temporary)
+    }
+
+    /// The same array, read back from such a buffer.
+    pub fn stored(&mut self, x: Array, reason: &'static str) -> Array {
+        let (shape, lane, range) = (x.shape.clone(), x.lane, x.range());
+        Array::dense_within(self.store(x, reason), &shape, lane, range)
+    }
+
+    pub fn store_as(&mut self, x: Array, role: Role) -> BufferId {
+        let buffer = self.buffers.add(x.bytes(), role);
+        self.store_into(x, buffer);
+        buffer
+    }
+
+    /// Each piece writes straight into its place in `buffer`, which `x` must not read.
+    pub fn store_into(&mut self, x: Array, buffer: BufferId) {
+        let nest = |piece: Piece| {
+            let (start, steps) = piece.flattened(&x.shape);
+            let access = Access::new(buffer, start as i64, steps.into_iter().map(|step| step as i64));
+            let mut part = Part {
+                body: Scope::build(|scope| scope.import(&piece.part.body).store(access)),
+                ..piece.part
+            };
+            part.normalize();
+            let sources =
+                if piece.sources.is_empty() { self.origin.into_iter().collect() } else { piece.sources };
+            (part, sources)
+        };
+        let mut parts: Vec<(Part, Vec<Origin>)> = x.pieces.into_iter().map(nest).collect();
+        parts.sort_by_key(|(part, _)| part.store().offset);
+        let mut rest = &parts[..];
+        while !rest.is_empty() {
+            let longer = (2..=rest.len()).map_while(|count| side_by_side(&rest[..count]));
+            let parts = longer.last().unwrap_or_else(|| vec![rest[0].0.clone()]);
+            let (taken, later) = rest.split_at(parts.len());
+            let mut sources: Vec<_> = taken.iter().flat_map(|(_, sources)| sources.iter().copied()).collect();
+            sources.sort_unstable();
+            sources.dedup();
+            self.block.push(Stmt::Nest(Nest { parts, sources }));
+            rest = later;
+        }
+    }
+
+    /// Writes `x` over the elements of `target` at positions that `indices` add to.
+    pub fn scatter(&mut self, x: Array, target: &Strided, indices: &[Indexing]) {
+        let shape = x.shape.clone();
+        let source = self.in_memory(x);
+        let body = Scope::build(|scope| {
+            let value = scope
+                .load(source.lane, Access::new(source.buffer, source.offset, source.strides.iter().copied()));
+            value.store(target.indexed(scope, indices))
+        });
+        let mut part = Part { extents: shape.into(), body };
+        part.normalize();
+        self.block.push(Stmt::Nest(Nest { parts: vec![part], sources: self.origin.into_iter().collect() }));
+    }
+}
+
+/// The parts under common outer loops, if they write short runs of the same rows.
+fn side_by_side(parts: &[(Part, Vec<Origin>)]) -> Option<Vec<Part>> {
+    let parts: Vec<&Part> = parts.iter().map(|(part, _)| part).collect();
+    let (first, size) = (parts[0], parts[0].body[parts[0].body.root()].lane.size());
+    let spread = parts[parts.len() - 1].store().offset - first.store().offset;
+    let is_shared = |dim: usize| {
+        let own = |part: &Part| part.extents.get(dim).map(|&extent| (extent, part.store().strides[dim]));
+        first.store().strides[dim] > spread && parts.iter().all(|part| own(part) == own(first))
+    };
+    let shared = (0..first.extents.len()).take_while(|&dim| is_shared(dim)).count();
+    let row = |part: &Part| part.extents[shared..].iter().product::<usize>() * size;
+    let total: usize = parts.iter().map(|part| row(part)).sum();
+    let pays = match parts.iter().all(|part| part.body.is_copy()) {
+        true => total <= MAX_COPIED_ROW,
+        false => total <= MAX_COMPUTED_ROW && parts.iter().any(|part| row(part) < SHORT_PART),
+    };
+    let mut buffers: Vec<_> =
+        parts.iter().flat_map(|part| part.body.accesses()).map(|access| access.buffer).collect();
+    buffers.sort_unstable();
+    buffers.dedup();
+    let is_small = buffers.len() <= MAX_BUFFERS && parts.len() <= 2 * MAX_BUFFERS;
+    if shared == 0
+        || !pays
+        || !is_small
+        || parts.iter().any(|part| part.body.reduction().is_some() || part.body.is_indexed())
+    {
+        return None;
+    }
+    let with_one_own_loop = |&part: &&Part| {
+        let mut part = part.clone();
+        if part.extents.len() == shared {
+            part.insert(shared, 1);
+        }
+        while part.extents.len() > shared + 1 {
+            part.can_merge(shared).then(|| part.merge(shared))?;
+        }
+        Some(part)
+    };
+    parts.iter().map(with_one_own_loop).collect()
+}

@@ -1,0 +1,93 @@
+//! Scalar steps that many operators share.
+
+use fusenest_graph::DType;
+use fusenest_graph::quant::{Output, Requantize, Term};
+use fusenest_kernel::Lane;
+
+use crate::loops::{Expr, Range};
+
+impl Expr<'_> {
+    /// A stored float, as an `F32`.
+    pub(super) fn widened(self) -> Self {
+        if self.lane() == Lane::F32 {
+            return self;
+        }
+        let bits = self.cast(Lane::I32);
+        let magnitude = (bits & 0x7fff) << 13;
+        // Scaling moves the exponent's bias, and makes subnormal numbers normal.
+        let finite = (magnitude.bits_as(Lane::F32) * 2f32.powi(112)).bits_as(Lane::I32);
+        let unsigned = magnitude.lt(0x7c00 << 13).select(finite, magnitude | 0x7f80_0000);
+        (unsigned | (bits & 0x8000) << 16).bits_as(Lane::F32)
+    }
+
+    /// An `F32`, as a stored float of this type. Ties go to even.
+    pub(super) fn narrowed(self, dtype: DType) -> Self {
+        if dtype != DType::F16 {
+            return self;
+        }
+        let bits = self.bits_as(Lane::I32);
+        let magnitude = bits & i32::MAX;
+        // Adding a half aligns a subnormal result with the end of the mantissa.
+        let subnormal = (magnitude.bits_as(Lane::F32) + 0.5).bits_as(Lane::I32) - 0x3f00_0000;
+        let normal = (magnitude + (0xfff - (112 << 23)) + ((magnitude >> 13) & 1)) >> 13;
+        let beyond = magnitude.gt(0x7f80_0000).select(bits.like(0x7e00), 0x7c00);
+        let unsigned =
+            magnitude.lt(113 << 23).select(subnormal, magnitude.lt(143 << 23).select(normal, beyond));
+        (unsigned | (bits >> 16) & 0x8000).within(Range::of(Lane::U16)).cast(Lane::U16)
+    }
+
+    /// Limits a float. NaN and −0 pass.
+    pub(super) fn clamp(self, (low, high): (f32, f32)) -> Self {
+        let raised = if low.is_finite() { self.like(low).max(self) } else { self };
+        if high.is_finite() { self.like(high).min(raised) } else { raised }
+    }
+
+    /// The nearest `I32` to a float, with ties going away from zero, if it lies within `bounds`, and
+    /// else the nearer bound.
+    pub(super) fn round_within(self, bounds: Range) -> Self {
+        let limited = self.max(bounds.low).min(bounds.high);
+        let almost_half =
+            if self.lane() == Lane::F32 { 0.5f32.next_down().into() } else { 0.5f64.next_down() };
+        (limited + (limited & -0.0 | almost_half)).cast(Lane::I32).within(bounds)
+    }
+
+    /// An integer over `2^shift`, with ties going away from zero. It must have that much headroom.
+    pub(super) fn round_shift(self, shift: u32) -> Self {
+        let sign = if self.range().low < 0 { self >> (self.lane().bits() - 1) } else { self.like(0) };
+        if shift == 0 { self } else { (self + (1i64 << (shift - 1)) + sign) >> shift }
+    }
+
+    /// A stored integer less its zero point, as an `I32`.
+    pub(super) fn centered(self, zero_point: i32) -> Self {
+        self.cast(Lane::I32) - zero_point
+    }
+
+    /// As [`Output::store`].
+    pub(super) fn finish(self, output: Output, lane: Lane) -> Self {
+        let (Output { zero_point, min, max }, range) = (output, self.range());
+        let shifted = Range::spanning(self.lane(), range.ends().map(|end| end + i128::from(zero_point)));
+        if self.lane() == Lane::I32 && (zero_point == 0 || shifted != Range::of(Lane::I32)) {
+            return (self + zero_point).saturate(lane, Range::new(min, max));
+        }
+        let centered =
+            Range::new(i64::from(min) - i64::from(zero_point), i64::from(max) - i64::from(zero_point));
+        (self.saturate(Lane::I32, centered.clamped(Range::of(Lane::I32))) + zero_point).cast(lane)
+    }
+
+    /// As [`Requantize::apply`].
+    pub(super) fn requantize(self, by: Requantize, lane: Lane) -> Self {
+        self.centered(by.zero_point).rescale(by.multiplier).finish(by.output, lane)
+    }
+
+    /// As [`Term::apply`].
+    pub(super) fn term(self, term: Term) -> Self {
+        let halves = term.multiplier.mantissa == 1 << 30 && term.multiplier.exponent == 0 && term.shift > 0;
+        let centered = self.centered(term.zero_point);
+        if halves { centered << (term.shift - 1) } else { (centered << term.shift).rescale(term.multiplier) }
+    }
+
+    /// A comparison's mask, as a stored boolean.
+    pub(super) fn boolean(self) -> Self {
+        (self.cast(Lane::I8) & 1).cast(Lane::U8)
+    }
+}

@@ -1,0 +1,179 @@
+//! Functions of several elements, broadcast against each other.
+
+use fusenest_graph::geometry;
+use fusenest_graph::op::{Activation, BinaryOp, Comparison};
+use fusenest_graph::quant::{self, Add, IntegerBinary};
+use fusenest_kernel::{Fault, Lane, Unary};
+
+use super::{Lowered, Operation};
+use crate::formula::Affine;
+use crate::library::Routine;
+use crate::loops::{Expr, Range};
+use crate::lower::Lowering;
+use crate::lower::array::Array;
+
+/// Below this many elements, proving a formula for a sum takes longer than it could save.
+const WORTH_A_PROOF: usize = 2048;
+
+fn float_function<'a>(op: BinaryOp, a: Expr<'a>, b: Expr<'a>) -> Expr<'a> {
+    match op {
+        BinaryOp::Add { .. } => a + b,
+        BinaryOp::Sub { .. } => a - b,
+        BinaryOp::Mul => a * b,
+        BinaryOp::Div => a / b,
+        BinaryOp::FloorDiv => (a.cast(Lane::F64) / b.cast(Lane::F64)).unary(Unary::Floor).cast(Lane::F32),
+        BinaryOp::Maximum => a.max(b),
+        BinaryOp::Minimum => a.min(b),
+        BinaryOp::Prelu => a.ge(0.0).select(a, a * b),
+        BinaryOp::SquaredDifference => (a - b) * (a - b),
+        _ => Routine::Binary(op).function().map_or(a, |function| a.call(function, b)),
+    }
+}
+
+/// On stored integers. The result wraps.
+fn integer_function<'a>(op: BinaryOp, a: Expr<'a>, b: Expr<'a>) -> Expr<'a> {
+    let lane = a.lane();
+    let work = if lane.size() < 4 { Lane::I32 } else { lane };
+    match op {
+        BinaryOp::Add { .. } => a + b,
+        BinaryOp::Sub { .. } => a - b,
+        BinaryOp::Maximum => a.max(b),
+        BinaryOp::Minimum => a.min(b),
+        BinaryOp::And => ((a.eq(0) | b.eq(0)) ^ -1).boolean(),
+        BinaryOp::Or => ((a | b).eq(0) ^ -1).boolean(),
+        BinaryOp::Mul => (a.cast(work) * b.cast(work)).cast(lane),
+        BinaryOp::Prelu => a.lt(0).select(integer_function(BinaryOp::Mul, a, b), a),
+        BinaryOp::SquaredDifference => integer_function(BinaryOp::Mul, a - b, a - b),
+        _ => {
+            let work = if lane == Lane::U32 { Lane::I64 } else { work };
+            let (a, b) = (a.cast(work), b.cast(work).unless(b.eq(0), Fault::DivisionByZero));
+            // A quotient of words is exact in double precision, which has vector division.
+            let in_floats = || b.eq(-1).select(-a, (a.cast(Lane::F64) / b.cast(Lane::F64)).cast(work));
+            let whole = if work == Lane::I32 { in_floats() } else { a / b };
+            let rest = a - whole * b;
+            let is_inexact_and_negative = (rest.eq(0) ^ -1) & (rest ^ b).lt(0);
+            let result = match op {
+                BinaryOp::FloorDiv => whole + is_inexact_and_negative,
+                BinaryOp::FloorMod => rest + (is_inexact_and_negative & b),
+                _ => whole,
+            };
+            result.cast(lane)
+        }
+    }
+}
+
+/// An 8-bit sum as a single rounding, if some such formula gives the same for all pairs.
+fn plane(add: &Add, lane: Lane) -> Option<Affine> {
+    let real = |m: fusenest_graph::fixed::Multiplier| f64::from(m.mantissa) * 2f64.powi(m.exponent - 31);
+    let sign = |side: usize| if side == 1 && add.subtract { -1 } else { 1 };
+    let slopes = [0, 1].map(|side| {
+        f64::from(sign(side) << add.terms[side].shift)
+            * real(add.terms[side].multiplier)
+            * real(add.multiplier)
+    });
+    let offset = (0..2).map(|side| slopes[side] * f64::from(add.terms[side].zero_point)).sum::<f64>();
+    let domain = Range::of(lane);
+    let terms: [[i32; 256]; 2] = [0, 1].map(|side| {
+        std::array::from_fn(|i| sign(side) * add.terms[side].apply(domain.low as i32 + i as i32))
+    });
+    let exact = |a: i64, b: i64| {
+        let sum = terms[0][(a - domain.low) as u8 as usize] + terms[1][(b - domain.low) as u8 as usize];
+        add.output.store(add.multiplier.apply(sum)).into()
+    };
+    let intercept = f64::from(add.output.zero_point) + 0.5 - offset;
+    Affine::of_plane(slopes, intercept, [domain; 2], Range::new(add.output.min, add.output.max), exact)
+}
+
+impl Lowering<'_> {
+    pub(super) fn binary(&mut self, node: &Operation, op: BinaryOp, activation: Activation) -> Lowered {
+        let (operands, dtype, lane) = ([node.operand(0), node.operand(1)], node.result().dtype, node.lane());
+        if dtype.is_float() {
+            let bounds = if quant::clamps(op) {
+                quant::float_bounds(activation, dtype)
+            } else {
+                (f32::NEG_INFINITY, f32::INFINITY)
+            };
+            return Ok(self.map(operands, |[a, b]| {
+                float_function(op, a.widened(), b.widened()).clamp(bounds).narrowed(dtype)
+            }));
+        }
+        Ok(match IntegerBinary::new(op, activation, [node.types[0], node.types[1]], node.result()) {
+            IntegerBinary::Plain(..) if op == BinaryOp::Pow => return Err("it has no lowering"),
+            IntegerBinary::Plain(min, max) => {
+                if matches!(op, BinaryOp::Div | BinaryOp::FloorDiv | BinaryOp::FloorMod) {
+                    self.may_fail(0);
+                }
+                self.map(operands, |[a, b]| integer_function(op, a, b).saturate(lane, Range::new(min, max)))
+            }
+            IntegerBinary::Add(add) => {
+                let is_worth_a_proof = lane.size() == 1 && node.result().elements() >= WORTH_A_PROOF;
+                match is_worth_a_proof.then(|| plane(&add, lane)).flatten() {
+                    Some(formula) => self.map(operands, |operands| formula.apply(&operands, lane)),
+                    None => self.map(operands, |[a, b]| {
+                        let (a, b) = (a.term(add.terms[0]), b.term(add.terms[1]));
+                        (if add.subtract { a - b } else { a + b })
+                            .rescale(add.multiplier)
+                            .finish(add.output, lane)
+                    }),
+                }
+            }
+            IntegerBinary::Shifted(add) => self.map(operands, |operands| {
+                let [a, b] = [0, 1].map(|side| operands[side].cast(Lane::I32).round_shift(add.shifts[side]));
+                (if add.subtract { a - b } else { a + b }).finish(add.output, lane)
+            }),
+            IntegerBinary::Mul(mul) => self.map(operands, |[a, b]| {
+                (a.centered(mul.zero_points[0]) * b.centered(mul.zero_points[1]))
+                    .rescale(mul.multiplier)
+                    .finish(mul.output, lane)
+            }),
+            IntegerBinary::NarrowingMul(output) => self.map(operands, |[a, b]| {
+                let product = (a.cast(Lane::I32) * b.cast(Lane::I32) + (1 << 14)) >> 15;
+                product.min(i32::from(i16::MAX)).round_shift(8).finish(output, lane)
+            }),
+            IntegerBinary::SquaredDifference(square) => self.map(operands, |[a, b]| {
+                let difference = a.term(square.terms[0]) - b.term(square.terms[1]);
+                (difference * difference).rescale(square.multiplier).finish(square.output, lane)
+            }),
+            IntegerBinary::Prelu(prelu) => self.map(operands, |[x, slope]| {
+                let (x, slope) = (x.centered(prelu.zero_points[0]), slope.centered(prelu.zero_points[1]));
+                x.select((x * slope).rescale(prelu.negative), x.rescale(prelu.positive))
+                    .finish(prelu.output, lane)
+            }),
+            IntegerBinary::Div(_) => return Err("it has no lowering"),
+        })
+    }
+
+    pub(super) fn compare(&mut self, node: &Operation, comparison: Comparison) -> Lowered {
+        let (dtype, terms) = (node.types[0].dtype, quant::Compare::new(node.types[0], node.types[1]));
+        Ok(self.map([node.operand(0), node.operand(1)], |operands| {
+            let [a, b] = [0, 1].map(|side| match terms {
+                _ if dtype.is_float() => operands[side].widened(),
+                _ if dtype == fusenest_graph::DType::Bool => operands[side].min(1),
+                Some(compare) => operands[side].term(compare.terms[side]),
+                None => operands[side],
+            });
+            let holds = match comparison {
+                Comparison::Equal => a.eq(b),
+                Comparison::NotEqual => a.eq(b) ^ -1,
+                Comparison::Less => a.lt(b),
+                Comparison::LessEqual => a.le(b),
+                Comparison::Greater => a.gt(b),
+                Comparison::GreaterEqual => a.ge(b),
+            };
+            holds.boolean()
+        }))
+    }
+
+    pub(super) fn add_all(&mut self, node: &Operation) -> Lowered {
+        let zero = Array::fill(&node.result().shape, node.lane(), 0);
+        Ok(node.operands.iter().fold(zero, |sum, x| self.map([sum, x.clone()], |[sum, x]| sum + x)))
+    }
+
+    pub(super) fn select(&mut self, node: &Operation, by_row: bool) -> Lowered {
+        let shape = geometry::condition_shape(&node.types[0].shape, node.result().rank(), by_row);
+        let condition = self.reshape(node.operand(0), &shape);
+        Ok(self.map([condition, node.operand(1), node.operand(2)], |[condition, a, b]| {
+            condition.eq(0).select(b, a)
+        }))
+    }
+}

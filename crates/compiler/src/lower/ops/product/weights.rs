@@ -1,0 +1,113 @@
+//! The weights of a product, constant or not.
+
+use fusenest_graph::{Op, geometry};
+use fusenest_kernel::Lane;
+
+use super::Sum;
+use crate::loops::{Range, Role};
+use crate::lower::Lowering;
+use crate::lower::array::Strided;
+use crate::lower::ops::Operation;
+
+/// Weights less their zero point, with a stride for each of the operand's axes.
+pub(super) struct Weights {
+    pub at: Strided,
+    pub is_constant: bool,
+    range: Range,
+}
+
+/// The sum of the negative weights and of the positive ones, along some strides.
+fn signed_sums<T: Copy + Into<i32>>(weights: &[T], start: i64, loops: &[(usize, i64)]) -> [i64; 2] {
+    let of_run = |run: &mut dyn Iterator<Item = [i64; 2]>| run.fold([0, 0], |[a, b], [c, d]| [a + c, b + d]);
+    match *loops {
+        [(extent, 1)] => of_run(&mut weights[start as usize..][..extent].chunks(1 << 15).map(|chunk| {
+            let (all, up) =
+                chunk.iter().fold((0, 0), |(all, up): (i32, i32), &w| (all + w.into(), up + w.into().max(0)));
+            [(all - up).into(), up.into()]
+        })),
+        [(extent, stride), ref inner @ ..] => {
+            of_run(&mut (0..extent as i64).map(|i| signed_sums(weights, start + i * stride, inner)))
+        }
+        [] => [weights[start as usize].into().min(0).into(), weights[start as usize].into().max(0).into()],
+    }
+}
+
+impl Lowering<'_> {
+    pub(super) fn weights(&mut self, node: &Operation, channel_axis: usize, zero_point: i32) -> Weights {
+        let (x, shape) = (node.operand(1), &node.types[1].shape);
+        let range =
+            Range::spanning(Lane::I32, Range::of(x.lane).ends().map(|end| end - i128::from(zero_point)));
+        // Sums of weights are kept for each channel, not for each matrix of a batch.
+        let is_batch =
+            matches!(node.op, Op::BatchMatMul { .. }) && geometry::elements(&shape[..shape.len() - 2]) > 1;
+        if let Some(tensor) = node.constants[1].as_ref().filter(|_| !is_batch) {
+            let mut at = Strided::dense(self.constant_buffer(tensor), shape, x.lane);
+            if zero_point != 0 || x.lane == Lane::U8 {
+                let flip = if x.lane == Lane::I8 { 0x80 } else { 0 };
+                let centered = tensor
+                    .bytes()
+                    .iter()
+                    .map(|&byte| i16::from(byte ^ flip) - i16::from(flip) - zero_point as i16);
+                let is_narrow = centered.clone().all(|weight| i8::try_from(weight).is_ok());
+                let bytes: Vec<_> = if is_narrow {
+                    centered.map(|weight| weight as u8).collect()
+                } else {
+                    centered.flat_map(i16::to_le_bytes).collect()
+                };
+                at = Strided::dense(
+                    self.buffers.add(bytes.len(), Role::Derived(bytes)),
+                    shape,
+                    if is_narrow { Lane::I8 } else { Lane::I16 },
+                );
+            }
+            return Weights { at, is_constant: true, range };
+        }
+        // Lanes run along the output channels, so those go last.
+        let order: Vec<_> =
+            (0..shape.len()).filter(|&axis| axis != channel_axis).chain([channel_axis]).collect();
+        let x = if x.lane.is_float() { x } else { self.map([x], |[w]| w.cast(Lane::I16) - zero_point) }
+            .transposed(&order);
+        let is_contiguous = |at: &Strided| at.strides.last() == Some(&1);
+        let (moved, lane) = (x.shape.clone(), x.lane);
+        let at = x
+            .in_memory()
+            .filter(is_contiguous)
+            .unwrap_or_else(|| Strided::dense(self.store_as(x, Role::Temporary), &moved, lane));
+        let strides = (0..shape.len())
+            .map(|axis| at.strides[order.iter().position(|&other| other == axis).unwrap_or(0)]);
+        Weights { at: at.with_strides(Vec::from_iter(strides)), is_constant: false, range }
+    }
+
+    /// For each output channel, bounds on the sums of its negative and of its positive weights. They
+    /// are the sums themselves if the weights are constant.
+    pub(super) fn totals(&self, weights: &Weights, sum: &Sum) -> Vec<[i64; 2]> {
+        let (rank, at) = (sum.shape.len(), &sum.weights);
+        let Some(bytes) = self.buffers.contents(at.buffer).filter(|_| weights.is_constant) else {
+            let count = geometry::elements(&sum.extents) as i64;
+            return vec![[count * weights.range.low.min(0), count * weights.range.high.max(0)]];
+        };
+        let mut loops: Vec<(usize, i64)> = Vec::new();
+        for (&extent, &stride) in
+            sum.extents.iter().zip(&at.strides[rank..]).filter(|&(&extent, _)| extent > 1)
+        {
+            match loops.last_mut() {
+                Some(outer) if outer.1 == stride * extent as i64 => *outer = (outer.0 * extent, stride),
+                _ => loops.push((extent, stride)),
+            }
+        }
+        let starts = (rank - sum.channel_axes..rank).fold(vec![at.offset], |starts, axis| {
+            starts
+                .into_iter()
+                .flat_map(|start| (0..sum.shape[axis] as i64).map(move |i| start + i * at.strides[axis]))
+                .collect()
+        });
+        if at.lane == Lane::I8 {
+            return starts
+                .into_iter()
+                .map(|start| signed_sums::<i8>(bytemuck::cast_slice(bytes), start, &loops))
+                .collect();
+        }
+        let words: Vec<i16> = bytemuck::pod_collect_to_vec(bytes);
+        starts.into_iter().map(|start| signed_sums(&words, start, &loops)).collect()
+    }
+}

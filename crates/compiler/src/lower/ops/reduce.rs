@@ -1,0 +1,115 @@
+//! Operators that combine the elements along some axes.
+
+use fusenest_graph::geometry::{self, Span};
+use fusenest_graph::op::{Activation, ReduceOp};
+use fusenest_graph::{Op, quant};
+use fusenest_kernel::{Binary, Lane};
+
+use super::{Lowered, Operation, checked};
+use crate::loops::Range;
+use crate::lower::Lowering;
+use crate::lower::array::Array;
+
+/// The bits that an index takes below a narrow value, so that one maximum finds both.
+const INDEX_BITS: u32 = 15;
+
+/// A float everywhere.
+pub(super) fn float(value: f32) -> Array {
+    Array::fill(&[], Lane::F32, value.to_bits().into())
+}
+
+impl Lowering<'_> {
+    /// The sum over the `reduced` axes, in type `lane`.
+    pub(super) fn sum(&mut self, x: Array, reduced: &[bool], lane: Lane) -> Array {
+        let terms = self.map([x], |[x]| x.cast(lane));
+        self.reduce(terms, reduced, Binary::Add, Array::fill(&[], lane, 0))
+    }
+
+    /// The greatest or the least element. For floats it is finite, and NaN is skipped.
+    pub(super) fn extreme(&mut self, x: Array, reduced: &[bool], op: Binary) -> Array {
+        let (lane, all) = (x.lane, Range::of(x.lane));
+        let first = match (lane.is_float(), op == Binary::Max) {
+            (true, is_max) => float(if is_max { f32::MIN } else { f32::MAX }),
+            (false, is_max) => Array::fill(&[], lane, if is_max { all.low } else { all.high }),
+        };
+        self.reduce(x, reduced, op, first)
+    }
+
+    pub(super) fn reduce_axes(&mut self, node: &Operation, op: ReduceOp) -> Lowered {
+        let (x, ty, lane) = (node.operand(0), node.types[0], node.lane());
+        let reduced = checked(geometry::reduced_axes(&node.parameter(1)?, ty.rank()))?;
+        let count = ty.elements() / node.result().elements();
+        let fold = match op {
+            ReduceOp::Sum | ReduceOp::Mean => Binary::Add,
+            ReduceOp::Product => Binary::Mul,
+            ReduceOp::Max | ReduceOp::Any => Binary::Max,
+            ReduceOp::Min | ReduceOp::All => Binary::Min,
+        };
+        if ty.dtype.is_float() {
+            let (least, greatest) = quant::float_bounds(Activation::None, ty.dtype);
+            let first = [(Binary::Max, least), (Binary::Min, greatest), (Binary::Mul, 1.0)]
+                .into_iter()
+                .find(|each| each.0 == fold);
+            let x = self.map([x], |[x]| x.widened());
+            let total = self.reduce(x, &reduced, fold, float(first.map_or(0.0, |each| each.1)));
+            return Ok(self.map([total], |[total]| {
+                (if op == ReduceOp::Mean { total / count as f32 } else { total }).narrowed(ty.dtype)
+            }));
+        }
+        Ok(match op {
+            ReduceOp::Max | ReduceOp::Min => self.extreme(x, &reduced, fold),
+            ReduceOp::Any | ReduceOp::All => {
+                let extreme = self.extreme(x, &reduced, fold);
+                self.map([extreme], |[x]| x.min(1))
+            }
+            ReduceOp::Product if quant::is_quantized(ty) => return Err("it has no lowering"),
+            _ if quant::is_quantized(ty) => {
+                let requantize =
+                    if op == ReduceOp::Mean { quant::mean } else { quant::sum }(ty, node.result(), count);
+                let sum = self.sum(x, &reduced, Lane::I32);
+                self.map([sum], |[sum]| sum.requantize(requantize, lane))
+            }
+            _ => {
+                let work = if op == ReduceOp::Mean || lane.size() == 8 { Lane::I64 } else { Lane::I32 };
+                let terms = self.map([x], |[x]| x.cast(work));
+                let total =
+                    self.reduce(terms, &reduced, fold, Array::fill(&[], work, (fold == Binary::Mul).into()));
+                self.map([total], |[total]| {
+                    (if op == ReduceOp::Mean { total / count as i64 } else { total }).cast(lane)
+                })
+            }
+        })
+    }
+
+    /// The indices along `axis`, in a shape that broadcasts against an array of `shape`.
+    pub(super) fn positions(&mut self, shape: &[usize], axis: usize) -> Array {
+        let own: Vec<_> =
+            (axis..shape.len()).map(|other| if other == axis { shape[axis] } else { 1 }).collect();
+        self.values(&own, Lane::I32, 0..shape[axis] as i64)
+    }
+
+    pub(super) fn arg_extreme(&mut self, node: &Operation) -> Lowered {
+        let (ty, axis, lane) = (node.types[0], node.axis(1)?, node.lane());
+        let (size, is_max) = (ty.shape[axis] as i64, *node.op == Op::ArgMax);
+        let reduced: Vec<_> = (0..ty.rank()).map(|other| other == axis).collect();
+        let positions = self.positions(&ty.shape, axis);
+        let x = self.map([node.operand(0)], |[x]| match ty.dtype {
+            fusenest_graph::DType::Bool => x.min(1),
+            dtype if dtype.is_float() => x.widened(),
+            _ => x,
+        });
+        if x.lane.size() <= 2 && size <= 1 << INDEX_BITS {
+            let keys = self
+                .map([x, positions], |[x, at]| ((x.cast(Lane::I32) ^ -i32::from(is_max)) << INDEX_BITS) + at);
+            let least = self.extreme(keys, &reduced, Binary::Min);
+            return Ok(self.map([least], |[key]| (key & ((1 << INDEX_BITS) - 1)).cast(lane)));
+        }
+        // Starting from the first element makes a NaN there win, as it does in the interpreter.
+        let x = self.in_memory(x).array(&ty.shape);
+        let first = self.slice(x.clone(), axis, Span::all(1));
+        let best = self.reduce(x.clone(), &reduced, if is_max { Binary::Max } else { Binary::Min }, first);
+        let matches = self.map([x, best, positions], |[x, best, at]| x.eq(best).select(at, size));
+        let least = self.extreme(matches, &reduced, Binary::Min);
+        Ok(self.map([least], |[at]| at.lt(size).select(at, 0).cast(lane)))
+    }
+}

@@ -1,0 +1,120 @@
+//! Finds the values that are a function of one narrow integer alone, and has the interpreter fill a
+//! table for each. So a chain of such steps, floats in between included, is a single look-up, and
+//! quantized unary operators need no lowering of their own.
+
+use fusenest_graph::op::BinaryOp;
+use fusenest_graph::{DType, Graph, Limits, Node, Op, Origin, Tensor, TensorType, ValueId};
+use fusenest_interpreter::evaluate;
+use fusenest_kernel::Lane;
+
+use super::Lowering;
+use super::array::{Array, lane_of};
+use crate::formula::Affine;
+use crate::loops::{Range, element};
+
+/// Longer chains are not followed. Their next step starts a new one.
+const MAX_STEPS: usize = 32;
+
+/// A value as a function of `source`.
+#[derive(Clone)]
+pub(super) struct Function {
+    pub source: ValueId,
+    /// The result for each bit pattern of the source.
+    pub table: Tensor,
+    pub steps: Vec<Origin>,
+    /// Whether a look-up beats computing the steps.
+    pub is_looked_up: bool,
+}
+
+/// Every value of an 8-bit or 16-bit type, in the order of their bit patterns.
+pub(super) fn all_values(ty: &TensorType) -> Option<Tensor> {
+    match ty.dtype {
+        DType::I8 | DType::U8 => Tensor::from_slice(ty.with_shape([1 << 8]), &Vec::from_iter(0..=u8::MAX)),
+        DType::I16 => Tensor::from_slice(ty.with_shape([1 << 16]), &Vec::from_iter(0..=u16::MAX)),
+        _ => None,
+    }
+}
+
+/// For each value of `graph`, the function that it is, if it is one.
+pub(super) fn functions(graph: &Graph) -> Vec<Option<Function>> {
+    let mut functions = vec![None; graph.values().len()];
+    for node in graph.nodes() {
+        if let Some(function) = function(graph, node, &functions) {
+            functions[node.outputs[0].0] = Some(function);
+        }
+    }
+    functions
+}
+
+fn function(graph: &Graph, node: &Node, known: &[Option<Function>]) -> Option<Function> {
+    let is_cheap = match node.op {
+        Op::Binary(
+            BinaryOp::Add { .. }
+            | BinaryOp::Sub { .. }
+            | BinaryOp::Mul
+            | BinaryOp::Maximum
+            | BinaryOp::Minimum,
+            _,
+        ) => true,
+        Op::Compare(_) | Op::Select { .. } | Op::Cast | Op::Dequantize => true,
+        Op::Unary(_) | Op::Binary(..) | Op::Quantize => false,
+        _ => return None,
+    };
+    let result = &graph[node.outputs[0]].ty;
+    let is_per_tensor =
+        |ty: &TensorType| ty.quantization.as_ref().is_none_or(|each| each.channels().len() == 1);
+    let variables: Vec<_> =
+        node.inputs.iter().copied().filter(|&input| graph[input].constant().is_none()).collect();
+    // Follow the operands back to their common source. Failing that, they may be the source themselves.
+    let earlier =
+        |value: ValueId| known[value.0].as_ref().filter(|function| function.steps.len() < MAX_STEPS);
+    let starts_at = |source: ValueId| {
+        variables.iter().all(|&value| value == source || earlier(value).is_some_and(|f| f.source == source))
+    };
+    let candidates =
+        variables.iter().filter_map(|&value| Some(earlier(value)?.source)).chain(variables.iter().copied());
+    let source = candidates.into_iter().find(|&source| starts_at(source))?;
+    let (source_type, is_first_step) = (&graph[source].ty, variables.iter().all(|&value| value == source));
+    let is_wide = source_type.dtype.size() > 1;
+    if result.shape != source_type.shape
+        || !is_per_tensor(result)
+        || (is_wide && is_first_step && !matches!(node.op, Op::Unary(_)))
+    {
+        return None;
+    }
+    let mut steps = Vec::new();
+    let operand = |&input: &ValueId| match graph[input].constant() {
+        _ if !is_per_tensor(&graph[input].ty) => None,
+        Some(scalar) => scalar.reinterpreted(scalar.ty().with_shape([1])),
+        None if input == source => all_values(source_type),
+        None => earlier(input).map(|function| {
+            steps.extend(&function.steps);
+            function.table.clone()
+        }),
+    };
+    let operands: Vec<Tensor> = node.inputs.iter().map(operand).collect::<Option<_>>()?;
+    let table = evaluate(&node.op, &operands.iter().collect::<Vec<_>>(), &[result], &Limits::default())
+        .ok()?
+        .pop()?;
+    steps.push(node.origin);
+    steps.sort_unstable();
+    steps.dedup();
+    let is_narrow = !result.dtype.is_float() && result.dtype.size() <= source_type.dtype.size();
+    Some(Function { source, table, steps, is_looked_up: is_narrow && !(is_cheap && is_first_step) })
+}
+
+impl Lowering<'_> {
+    /// Each element's entry in `table`, which is in the order of the bit patterns.
+    pub(super) fn look_up(&mut self, x: Array, table: &Tensor) -> Array {
+        let (lane, entries, domain) = (lane_of(table.ty().dtype), table.ty().elements(), Range::of(x.lane));
+        let entry = |x: i64| element(table.bytes(), lane, x.rem_euclid(entries as i64) as usize);
+        let is_bytes = [x.lane, lane].map(Lane::size) == [1, 1];
+        let formula = is_bytes
+            .then(|| Affine::of_table(domain.low, &Vec::from_iter((domain.low..=domain.high).map(entry))));
+        if let Some(formula) = formula.flatten() {
+            return self.map([x], |[x]| formula.apply(&[x], lane));
+        }
+        let buffer = self.constant_buffer(table);
+        self.map([x], |[x]| x.lookup(buffer, entries as u32, lane))
+    }
+}

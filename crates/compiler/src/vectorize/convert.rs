@@ -1,0 +1,113 @@
+//! Changes the type of lanes, which also changes how many fit in a vector.
+
+use fusenest_kernel::{BLOCK, Binary, Lane, Load, Op, Vector};
+
+use super::assemble::{Lanes, Slot, Slots, run};
+use super::evaluate::Site;
+use super::{Vectorizer, Vectors};
+use crate::loops::{Id, Range};
+
+impl Vectorizer<'_> {
+    pub(super) fn convert(&mut self, site: &mut Site, x: Id, to: Lane) -> Lanes {
+        let (from, count) = (site.lane(x), site.points.len());
+        if !from.is_float() && !to.is_float() {
+            if can_saturate(from, to) && site.part.body[x].range.fits(to) {
+                return self.clamp(site, x, Range::of(to), to);
+            }
+            let lanes = self.evaluate(site, x);
+            return self.resize(&lanes, from, to, count);
+        }
+        let lanes = self.evaluate(site, x);
+        let slots = self.slots(&lanes, from, count);
+        let at_once = self.lanes(from).min(self.lanes(to));
+        let mut converted = Slots::new();
+        for slots in slots.chunks(at_once) {
+            let source = self.assemble(slots, from.size());
+            let vector = self.op(Op::Convert(from, to, source));
+            converted.extend((0..slots.len()).map(|i| Slot::Register(vector, (i * to.size()) as u8)));
+        }
+        Lanes::Scattered(converted)
+    }
+
+    /// Extends integers, or keeps their low bytes.
+    fn resize(&mut self, lanes: &Lanes, from: Lane, to: Lane, count: usize) -> Lanes {
+        if to.size() == from.size() {
+            return lanes.clone();
+        }
+        let slots = self.slots(lanes, from, count);
+        if to.size() < from.size() {
+            return Lanes::Scattered(slots);
+        }
+        Lanes::Packed(slots.chunks(self.lanes(to)).map(|slots| self.widen(slots, from, to)).collect())
+    }
+
+    /// One vector of the integers at `slots`, extended.
+    pub(super) fn widen(&mut self, slots: &[Slot], from: Lane, to: Lane) -> Vector {
+        if from.size() == to.size() {
+            return self.assemble(slots, to.size());
+        }
+        if let Some(Slot::Memory(address)) = run(slots, from.size(), self.target.width) {
+            return self.op(Op::Load(Load::Widen(from, to), address));
+        }
+        if matches!(slots[0], Slot::Register(..)) || to.size() == 8 {
+            let narrow = self.assemble(slots, from.size());
+            return self.op(Op::Convert(from, to, narrow));
+        }
+        // A shuffle is needed anyway, so it puts each element where a shift or nothing extends it.
+        let gap = to.size() - from.size();
+        let byte = |slot: Slot, i: usize| match from.is_unsigned() {
+            true if i < from.size() => slot.plus(i),
+            true => Slot::Zero,
+            false => i.checked_sub(gap).map_or(Slot::Any, |i| slot.plus(i)),
+        };
+        let bytes: Slots =
+            slots.iter().flat_map(|&slot| (0..to.size()).map(move |i| byte(slot, i))).collect();
+        let spread = self.assemble(&bytes, 1);
+        if from.is_unsigned() { spread } else { self.op(Op::Shift(to.signed(), spread, -8 * gap as i8)) }
+    }
+
+    pub(super) fn clamp(&mut self, site: &mut Site, x: Id, bounds: Range, to: Lane) -> Lanes {
+        let (mut lane, mut range, count) = (site.lane(x), site.part.body[x].range, site.points.len());
+        let mut vectors = self.vectors(site, x);
+        if !can_saturate(lane, to) {
+            self.limit(&mut vectors, lane, range, bounds);
+            return self.resize(&Lanes::Packed(vectors), lane, to, count);
+        }
+        // Narrowing saturates for free, but works within blocks: follow where each lane lands.
+        let mut places: Vec<_> =
+            (0..count).map(|i| (i / self.lanes(lane), i % self.lanes(lane) * lane.size())).collect();
+        while lane.size() > to.size() {
+            lane = if lane.size() == 2 * to.size() { to } else { Lane::I16 };
+            range = range.clamped(Range::of(lane));
+            vectors = vectors
+                .chunks(2)
+                .map(|pair| self.op(Op::Narrow(lane, pair[0], pair[pair.len() - 1])))
+                .collect();
+            for (vector, byte) in &mut places {
+                (*vector, *byte) =
+                    (*vector / 2, *byte / BLOCK * BLOCK + (*byte % BLOCK + *vector % 2 * BLOCK) / 2);
+            }
+        }
+        self.limit(&mut vectors, to, range, bounds);
+        let slot = |((vector, byte), point): ((usize, usize), &Option<_>)| {
+            point.map_or(Slot::Any, |_| Slot::Register(vectors[vector], byte as u8))
+        };
+        Lanes::Scattered(places.into_iter().zip(&site.points.list).map(slot).collect())
+    }
+
+    /// Applies those of `bounds` that values in `range` can pass.
+    fn limit(&mut self, vectors: &mut Vectors, lane: Lane, range: Range, bounds: Range) {
+        let sides = [
+            (Binary::Max, bounds.low, range.low < bounds.low),
+            (Binary::Min, bounds.high, range.high > bounds.high),
+        ];
+        for (op, bound, _) in sides.into_iter().filter(|&(_, _, is_passed)| is_passed) {
+            let bound = self.splat(lane, bound);
+            vectors.iter_mut().for_each(|vector| *vector = self.op(Op::Binary(op, lane, *vector, bound)));
+        }
+    }
+}
+
+fn can_saturate(from: Lane, to: Lane) -> bool {
+    matches!(from, Lane::I16 | Lane::I32) && to.size() < from.size()
+}

@@ -1,0 +1,167 @@
+//! Computes a body's nodes at a list of points.
+
+use fusenest_kernel::{Address, Binary, Lane, Op, Vector, pick};
+
+use super::assemble::{Lanes, Slot, Slots};
+use super::points::Points;
+use super::{Vectorizer, Vectors};
+use crate::loops::{Access, BufferId, Id, Node, Part};
+
+/// A part at some points, with the nodes that have been computed there.
+pub(super) struct Site<'a> {
+    pub part: &'a Part,
+    pub points: &'a Points,
+    pub known: Vec<Option<Lanes>>,
+}
+
+impl<'a> Site<'a> {
+    pub fn new(part: &'a Part, points: &'a Points) -> Self {
+        Self { part, points, known: vec![None; part.body.terms().len()] }
+    }
+
+    pub fn lane(&self, id: Id) -> Lane {
+        self.part.body[id].lane
+    }
+}
+
+impl Vectorizer<'_> {
+    pub(super) fn evaluate(&mut self, site: &mut Site, id: Id) -> Lanes {
+        if let Some(known) = &site.known[id] {
+            return known.clone();
+        }
+        let lanes = self.compute(site, id);
+        site.known[id].insert(lanes).clone()
+    }
+
+    pub(super) fn vectors(&mut self, site: &mut Site, id: Id) -> Vectors {
+        let lanes = self.evaluate(site, id);
+        self.pack(&lanes, site.lane(id))
+    }
+
+    fn each<const N: usize>(
+        &mut self,
+        site: &mut Site,
+        operands: [Id; N],
+        mut compute: impl FnMut(&mut Self, [Vector; N]) -> Vector,
+    ) -> Lanes {
+        let operands = operands.map(|id| self.vectors(site, id));
+        Lanes::Packed(
+            (0..operands[0].len()).map(|i| compute(self, std::array::from_fn(|n| operands[n][i]))).collect(),
+        )
+    }
+
+    fn compute(&mut self, site: &mut Site, id: Id) -> Lanes {
+        let (body, lane) = (&site.part.body, site.lane(id));
+        match body[id].node {
+            Node::Literal(bits) => Lanes::Packed(
+                smallvec::smallvec![self.splat(lane, bits); site.points.len().div_ceil(self.lanes(lane))],
+            ),
+            Node::Load(ref access) => self.load(site.part, access, lane, site.points),
+            Node::Store(_, x) | Node::Bits(x) => self.evaluate(site, x),
+            Node::Unary(op, x) => self.each(site, [x], |this, [x]| this.op(Op::Unary(op, lane, x))),
+            Node::Binary(op, a, b) => {
+                let lane = site.lane(a);
+                self.each(site, [a, b], |this, [a, b]| this.op(Op::Binary(op, lane, a, b)))
+            }
+            Node::Shift(x, by) => self.each(site, [x], |this, [x]| this.op(Op::Shift(lane, x, by))),
+            Node::MulAdd(a, b, c) => {
+                self.each(site, [a, b, c], |this, [a, b, c]| this.op(Op::MulAdd(a, b, c)))
+            }
+            Node::Select(mask, a, b) => {
+                self.each(site, [mask, a, b], |this, [mask, a, b]| this.op(Op::Select(lane, mask, a, b)))
+            }
+            Node::Call(function, a, b) => {
+                self.each(site, [a, b], |this, [a, b]| this.op(Op::Call(function, a, b)))
+            }
+            Node::Convert(x) => self.convert(site, x, lane),
+            Node::Clamp(x, bounds) => self.clamp(site, x, bounds, lane),
+            Node::Translate(table, x) => self.translate(site, table, x),
+            Node::Lookup { table, entries, stride, index } => {
+                let table = Address { pointer: self.parameter(table), offset: 0 };
+                self.each(site, [index], |this, [index]| {
+                    this.op(Op::Gather { table, entries, stride, index })
+                })
+            }
+            Node::Check(mask, fault, x) => {
+                let lanes = self.evaluate(site, mask);
+                let slots = self.slots(&lanes, site.lane(mask), site.points.len());
+                let live = slots
+                    .iter()
+                    .zip(&site.points.list)
+                    .map(|(&slot, point)| point.map_or(Slot::Zero, |_| slot));
+                let mut live: Slots = live.collect();
+                live.resize(live.len().next_multiple_of(self.lanes(site.lane(mask))), Slot::Zero);
+                for mask in self.pack(&Lanes::Scattered(live), site.lane(mask)) {
+                    self.builder.check(mask, fault);
+                }
+                self.evaluate(site, x)
+            }
+            Node::MulAddShift { x, factor, addend, shift } => {
+                self.mul_add_shift(site, [x, factor, addend], shift)
+            }
+            Node::Reduce(ref reduction, op, term) => self.reduce(site, reduction, op, term),
+            Node::Rescale(..) | Node::Contract(..) => {
+                unreachable!(
+                    "formulas replace every rescale, and a contraction is computed before its consumers"
+                )
+            }
+        }
+    }
+
+    pub(super) fn load(&mut self, part: &Part, access: &Access, lane: Lane, points: &Points) -> Lanes {
+        if let Some(vectors) = self.packed(part, access, lane, points) {
+            return Lanes::Packed(vectors);
+        }
+        let base = self.address(&part.body, access, lane);
+        let slot = |offset: &Option<i64>| {
+            offset.map_or(Slot::Any, |offset| Slot::Memory(base.plus(offset * lane.size() as i64)))
+        };
+        Lanes::Scattered(points.offsets(access).iter().map(slot).collect())
+    }
+
+    /// Looks up the low seven bits in both halves of the table at once, a row of 16 at a time. An index
+    /// turns negative, and so gives zeros, once the rows have passed it.
+    fn translate(&mut self, site: &mut Site, table: BufferId, x: Id) -> Lanes {
+        let rows = self.swizzle_tables(table);
+        let [low_bits, row] = [0x7f, 16].map(|bits| self.splat(Lane::I8, bits));
+        self.each(site, [x], |this, [x]| {
+            let mut index = this.op(Op::Binary(Binary::And, Lane::I8, x, low_bits));
+            let mut halves = [0, 8].map(|first| this.op(Op::Swizzle(rows[first], index)));
+            for i in 1..8 {
+                index = this.op(Op::Binary(Binary::Sub, Lane::I8, index, row));
+                halves = [0, 1].map(|half| {
+                    let change = this.op(Op::Swizzle(rows[8 * half + i], index));
+                    this.op(Op::Binary(Binary::Xor, Lane::I8, halves[half], change))
+                });
+            }
+            this.op(Op::Select(Lane::I8, x, halves[1], halves[0]))
+        })
+    }
+
+    /// Multiplies the even lanes and the odd ones apart, since the products take twice the room.
+    fn mul_add_shift(&mut self, site: &mut Site, [x, factor, addend]: [Id; 3], shift: u8) -> Lanes {
+        let (width, count) = (self.target.width, site.points.len().next_multiple_of(self.lanes(Lane::I32)));
+        let xs = self.vectors(site, x);
+        let [even, odd] = [0, 1].map(|parity| {
+            let factors = site.points.pick((0..count).map(|i| i | parity));
+            let addends = site.points.pick((parity..count).step_by(2));
+            [(factors, factor), (addends, addend)]
+                .map(|(points, id)| self.vectors(&mut Site::new(site.part, &points), id))
+        });
+        let words = |word: fn(usize) -> usize| {
+            std::array::from_fn(|i| if i < width { (4 * word(i / 4) + i % 4) as u8 } else { pick::ANY })
+        };
+        let result = |(i, x): (usize, Vector)| {
+            let x_odd = self.shuffle(x, x, words(|word| word | 1));
+            let [low, high] = [(x, &even, -(shift as i8)), (x_odd, &odd, 32 - shift as i8)].map(
+                |(x, [factors, addends], by)| {
+                    let product = self.op(Op::Binary(Binary::MulEven, Lane::I32, x, factors[i]));
+                    let sum = self.op(Op::Binary(Binary::Add, Lane::I64, product, addends[i]));
+                    if by == 0 { sum } else { self.op(Op::Shift(Lane::U64, sum, by)) }
+                },
+            );
+            self.shuffle(low, high, words(|word| word + word % 2 * usize::from(pick::SECOND) / 4))
+        };
+        Lanes::Packed(xs.into_iter().enumerate().map(result).collect())
+    }
+}

@@ -1,0 +1,68 @@
+//! The points of a tile, in the order of the lanes that compute them.
+
+use smallvec::SmallVec;
+
+use crate::loops::Access;
+
+/// The most loops that one tile extends along.
+pub(super) const TILED_LOOPS: usize = 4;
+
+/// Indices within a tile. `None` is a lane that computes nothing of use.
+pub(super) type Point = Option<[u16; TILED_LOOPS]>;
+
+/// For each lane, an offset in elements.
+pub(super) type Offsets = SmallVec<[Option<i64>; 32]>;
+
+#[derive(Clone)]
+pub(super) struct Points {
+    /// The loop that each index belongs to.
+    dims: SmallVec<[usize; TILED_LOOPS]>,
+    pub list: SmallVec<[Point; 32]>,
+}
+
+impl Points {
+    /// A tile with this size along each loop, in row-major order.
+    pub fn tile(sizes: impl IntoIterator<Item = (usize, usize)>) -> Self {
+        let single = Self { dims: SmallVec::new(), list: smallvec::smallvec![Some([0; TILED_LOOPS])] };
+        sizes.into_iter().fold(single, |points, (dim, size)| points.times(dim, size, size))
+    }
+
+    /// Each point followed along another loop for `size` iterations, in `lanes` lanes.
+    pub fn times(&self, dim: usize, size: usize, lanes: usize) -> Self {
+        let mut dims = self.dims.clone();
+        let slot = dims.len();
+        dims.extend((size > 1).then_some(dim));
+        let moved = |point: Point, index: usize| {
+            let mut point = point.filter(|_| index < size)?;
+            point.get_mut(slot).into_iter().for_each(|own| *own = index as u16);
+            Some(point)
+        };
+        Self {
+            dims,
+            list: self.list.iter().flat_map(|&point| (0..lanes).map(move |i| moved(point, i))).collect(),
+        }
+    }
+
+    pub fn len(&self) -> usize {
+        self.list.len()
+    }
+
+    /// The points at these positions. One past the end is idle.
+    pub fn pick(&self, positions: impl IntoIterator<Item = usize>) -> Self {
+        let list = positions.into_iter().map(|position| self.list.get(position).copied().flatten()).collect();
+        Self { dims: self.dims.clone(), list }
+    }
+
+    pub fn chunks(&self, size: usize) -> impl Iterator<Item = Self> {
+        self.list.chunks(size).map(|list| Self { dims: self.dims.clone(), list: SmallVec::from_slice(list) })
+    }
+
+    /// How far `access` is at each point from where it is at the tile's first.
+    pub fn offsets(&self, access: &Access) -> Offsets {
+        let strides: [i64; TILED_LOOPS] =
+            std::array::from_fn(|i| self.dims.get(i).map_or(0, |&dim| access.stride(dim)));
+        let offset =
+            |indices: [u16; TILED_LOOPS]| (0..TILED_LOOPS).map(|i| i64::from(indices[i]) * strides[i]).sum();
+        self.list.iter().map(|point| point.map(offset)).collect()
+    }
+}

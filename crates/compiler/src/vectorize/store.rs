@@ -1,0 +1,87 @@
+//! Writes scattered values to scattered places in few stores, and never a byte besides.
+
+use fusenest_kernel::{Address, BLOCK, Lane, Load, Op};
+
+use super::Vectorizer;
+use super::assemble::{Lanes, Slot, Slots, run};
+use super::points::Points;
+use crate::loops::Part;
+
+/// Bytes that are yet to be written: where each goes, and where it is.
+pub(super) type Writes = Vec<(Address, Slot)>;
+
+impl Vectorizer<'_> {
+    /// Notes what `part` stores at `points`. Whole vectors that are ready are stored at once.
+    pub(super) fn write(&mut self, part: &Part, lanes: &Lanes, points: &Points, writes: &mut Writes) {
+        let (lane, width): (Lane, _) = (part.body[part.body.root()].lane, self.target.width);
+        let base = self.address(&part.body, part.store(), lane);
+        let place = |offset: &Option<i64>| {
+            offset.map_or(Slot::Any, |offset| Slot::Memory(base.plus(offset * lane.size() as i64)))
+        };
+        let places: Slots = points.offsets(part.store()).iter().map(place).collect();
+        let slots = self.slots(lanes, lane, points.len());
+        for (places, slots) in places.chunks(self.lanes(lane)).zip(slots.chunks(self.lanes(lane))) {
+            if let (Some(Slot::Memory(to)), Slot::Register(..)) = (run(places, lane.size(), width), slots[0])
+                && places.len() * lane.size() == width
+                && !places.contains(&Slot::Any)
+            {
+                let value = self.assemble(slots, lane.size());
+                self.builder.store(to, value, 0, width);
+                continue;
+            }
+            for (place, slot) in places.iter().zip(slots) {
+                if let Slot::Memory(to) = place {
+                    writes.extend((0..lane.size()).map(|byte| (to.plus(byte as i64), slot.plus(byte))));
+                }
+            }
+        }
+    }
+
+    pub(super) fn flush(&mut self, writes: &mut Writes) {
+        let width = self.target.width;
+        writes.sort_by_key(|&(to, _)| to);
+        // Short stores share a vector, so that one shuffle serves several.
+        let (mut shared, mut waiting) = (Slots::new(), Vec::new());
+        for adjacent in writes.chunk_by(|a, b| a.0.plus(1) == b.0) {
+            for chunk in chunks(adjacent.len(), width) {
+                let (to, bytes) = (adjacent[chunk.start].0, chunk.len());
+                let slots: Slots = adjacent[chunk].iter().map(|&(_, slot)| slot).collect();
+                let (value, from) = match run(&slots, 1, width) {
+                    _ if bytes == width => (self.assemble(&slots, 1), 0),
+                    Some(Slot::Register(vector, from)) if usize::from(from) % bytes == 0 => {
+                        (vector, from.into())
+                    }
+                    Some(Slot::Memory(from)) => {
+                        (self.op(Op::Load(Load::Splat(bytes.clamp(4, BLOCK) as u8), from)), 0)
+                    }
+                    _ => {
+                        if shared.len().next_multiple_of(bytes) + bytes > width {
+                            self.store_shared(&mut shared, &mut waiting);
+                        }
+                        shared.resize(shared.len().next_multiple_of(bytes), Slot::Any);
+                        waiting.push((to, shared.len(), bytes));
+                        shared.extend(slots);
+                        continue;
+                    }
+                };
+                self.builder.store(to, value, from, bytes);
+            }
+        }
+        self.store_shared(&mut shared, &mut waiting);
+        writes.clear();
+    }
+
+    fn store_shared(&mut self, shared: &mut Slots, waiting: &mut Vec<(Address, usize, usize)>) {
+        if !shared.is_empty() {
+            let value = self.assemble(&std::mem::take(shared), 1);
+            waiting.drain(..).for_each(|(to, from, bytes)| self.builder.store(to, value, from, bytes));
+        }
+    }
+}
+
+/// Ranges of power-of-two lengths that cover `0..length`. The last may overlap the one before.
+fn chunks(length: usize, width: usize) -> impl Iterator<Item = std::ops::Range<usize>> {
+    let size = width.min(1 << length.ilog2());
+    let last = (!length.is_multiple_of(size)).then(|| length - (length % size).next_power_of_two()..length);
+    (0..length / size).map(move |i| i * size..(i + 1) * size).chain(last)
+}

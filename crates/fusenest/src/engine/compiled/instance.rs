@@ -1,0 +1,154 @@
+//! Runs compiled code, and does for it what it leaves to the host.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use fusenest_graph::{Limit, OpError, Tensor, VariableId};
+use fusenest_interpreter::evaluate;
+use fusenest_kernel::{BufferId, Fault, Step};
+use fusenest_runtime::{Buffers, Host, Instance, RunError};
+
+use super::{Shared, not_loaded};
+use crate::Error;
+
+/// One instance's buffers. Each is aligned to 64 bytes, starts as zeros and never moves.
+pub(crate) struct CompiledInstance {
+    shared: Arc<Shared>,
+    instance: Instance,
+    /// If a run can fail: the state before it, so that a failed one changes nothing.
+    saved: Vec<(BufferId, Vec<u8>)>,
+}
+
+impl CompiledInstance {
+    pub(super) fn new(shared: Arc<Shared>) -> Result<Self, Error> {
+        let instance = Instance::new(Arc::clone(&shared.executable)).map_err(not_loaded)?;
+        let (interface, notes) = (&shared.interface, &shared.notes);
+        let can_fail = !(notes.fallbacks.is_empty() && notes.fallible.is_empty() && notes.loops.is_empty());
+        let state = interface.variables.iter().copied().chain(interface.called.iter().map(|called| called.1));
+        let room = |buffer: BufferId| {
+            let (mut copy, bytes) = (Vec::new(), instance.buffer(buffer).len());
+            copy.try_reserve_exact(bytes).map(|()| (buffer, copy)).map_err(|_| Error::out_of_memory(bytes))
+        };
+        let saved = state.filter(|_| can_fail).map(room).collect::<Result<_, _>>()?;
+        let mut new = Self { shared, instance, saved };
+        new.reset();
+        Ok(new)
+    }
+
+    pub fn input(&self, position: usize) -> &[u8] {
+        self.instance.buffer(self.shared.interface.inputs[position])
+    }
+
+    pub fn input_mut(&mut self, position: usize) -> &mut [u8] {
+        self.instance.buffer_mut(self.shared.interface.inputs[position])
+    }
+
+    pub fn output(&self, position: usize) -> &[u8] {
+        self.instance.buffer(self.shared.interface.outputs[position])
+    }
+
+    pub fn run(&mut self) -> Result<(), Error> {
+        self.run_profiled(&mut [])
+    }
+
+    pub fn run_profiled(&mut self, times: &mut [Duration]) -> Result<(), Error> {
+        for (buffer, copy) in &mut self.saved {
+            self.instance.buffer(*buffer).clone_into(copy);
+        }
+        self.instance.run(&mut Run { shared: &self.shared, iterations: 0, work: 0 }, times).map_err(|error| {
+            self.saved
+                .iter()
+                .for_each(|(buffer, copy)| self.instance.buffer_mut(*buffer).copy_from_slice(copy));
+            match error {
+                RunError::Host(error) => error,
+                RunError::Fault { step, fault, index } => self.shared.explain(step, fault, index),
+            }
+        })
+    }
+
+    pub fn reset(&mut self) {
+        for (&buffer, initial) in self.shared.interface.variables.iter().zip(&self.shared.initial) {
+            self.instance.buffer_mut(buffer).copy_from_slice(initial.bytes());
+        }
+        self.shared.interface.called.iter().for_each(|&(_, flag)| self.instance.buffer_mut(flag).fill(0));
+    }
+
+    pub fn variable(&self, id: VariableId) -> &[u8] {
+        self.instance.buffer(self.shared.interface.variables[id.0])
+    }
+
+    pub fn variable_mut(&mut self, id: VariableId) -> &mut [u8] {
+        self.instance.buffer_mut(self.shared.interface.variables[id.0])
+    }
+}
+
+impl Shared {
+    fn explain(&self, step: usize, fault: Fault, index: i64) -> Error {
+        let culprit = self.steps[step]
+            .sources
+            .iter()
+            .rev()
+            .find_map(|origin| self.notes.fallible.get_key_value(origin));
+        let error = match fault {
+            Fault::IndexOutOfRange => {
+                OpError::IndexOutOfRange { index, size: culprit.map_or(0, |(_, &size)| size) }
+            }
+            Fault::DivisionByZero => OpError::DivisionByZero,
+            Fault::OutsideDomain => OpError::Domain("an integer cannot be raised to a negative power"),
+        };
+        culprit.map_or_else(
+            || Error::Run(error.to_string()),
+            |(&origin, _)| Error::in_run(error.clone().at(origin)),
+        )
+    }
+}
+
+/// What one run has used of its limits.
+struct Run<'a> {
+    shared: &'a Shared,
+    iterations: u64,
+    work: u64,
+}
+
+impl Host for Run<'_> {
+    type Error = Error;
+
+    fn step(&mut self, index: usize, buffers: &mut Buffers) -> Result<(), Error> {
+        let Shared { executable, steps, notes, settings, .. } = self.shared;
+        let (Step::Host { inputs, outputs }, Some(fallback)) =
+            (&executable.plan().steps[index], steps[index].fallback)
+        else {
+            return Ok(());
+        };
+        let (fallback, mut inputs) = (&notes.fallbacks[fallback], inputs.iter());
+        let operands = fallback.operands.iter().map(|operand| {
+            operand.clone().or_else(|ty| {
+                let copy =
+                    inputs.next().and_then(|&buffer| Tensor::from_slice(ty.clone(), buffers.get(buffer)));
+                copy.ok_or_else(|| Error::out_of_memory(ty.bytes()))
+            })
+        });
+        let operands = operands.collect::<Result<Vec<_>, _>>()?;
+        let results = evaluate(
+            &fallback.op,
+            &Vec::from_iter(&operands),
+            &Vec::from_iter(&fallback.results),
+            &settings.limits,
+        );
+        for (result, &buffer) in
+            results.map_err(|error| Error::in_run(error.at(fallback.origin)))?.iter().zip(outputs)
+        {
+            buffers.get_mut(buffer).iter_mut().zip(result.bytes()).for_each(|(to, &byte)| *to = byte);
+        }
+        Ok(())
+    }
+
+    fn iterate(&mut self, condition: BufferId) -> Result<(), Error> {
+        let ((origin, work), limits) = (self.shared.notes.loops[&condition], &self.shared.settings.limits);
+        (self.iterations, self.work) = (self.iterations + 1, self.work.saturating_add(work));
+        let within = limits
+            .check(Limit::LoopIterations, self.iterations)
+            .and_then(|()| limits.check(Limit::Work, self.work));
+        within.map_err(|error| Error::in_run(OpError::from(error).at(origin)))
+    }
+}

@@ -1,0 +1,138 @@
+//! Compiles a module to machine code.
+
+mod instance;
+
+use std::collections::HashSet;
+use std::fmt::Display;
+use std::sync::Arc;
+
+use fusenest_codegen::{Emitter, Machine};
+use fusenest_compiler::{Compilation, CompileError, Interface, Notes, Settings, StepInfo};
+use fusenest_graph::{Module, Origin, Tensor};
+use fusenest_interpreter::initial_contents;
+use fusenest_kernel::Step as PlanStep;
+use fusenest_runtime::{Executable, LoadError};
+
+pub(crate) use self::instance::CompiledInstance;
+use crate::{Backend, Error, Isa, Options, Reason, Report, Stage, Step};
+
+/// A module's machine code, weights and plan.
+pub(crate) struct Compiled {
+    module: Arc<Module>,
+    machine: Machine,
+    shared: Arc<Shared>,
+    report: Report,
+}
+
+/// What every instance needs.
+struct Shared {
+    executable: Arc<Executable>,
+    settings: Settings,
+    steps: Vec<StepInfo>,
+    interface: Interface,
+    notes: Notes,
+    /// Each variable after a reset.
+    initial: Vec<Tensor>,
+}
+
+impl Compiled {
+    /// Compiles a specialized module whose shapes are all static. [`Error::Unsupported`] declines it.
+    pub fn compile(module: &Arc<Module>, options: &Options) -> Result<Self, Error> {
+        let machine = Machine::host(options.isa == Isa::Portable).map_err(unsupported)?;
+        let settings =
+            Settings { target: machine.target(), threads: options.threads, limits: options.limits.clone() };
+        let Compilation { plan, steps, interface, notes } = fusenest_compiler::compile(module, &settings)
+            .map_err(|error| match &error {
+                CompileError::Resources(cause) => Error::in_model(cause, &error),
+                CompileError::Internal(_) => unsupported(error),
+            })?;
+        if let Some(first) = notes.fallbacks.first().filter(|_| options.backend == Backend::Jit) {
+            return Err(unsupported(format!(
+                "{} cannot be compiled, because {}",
+                first.origin, first.reason
+            )));
+        }
+        let executable = Arc::new(Executable::new(plan, &machine, options.threads).map_err(not_loaded)?);
+        let initial = module.variables.iter().map(initial_contents).collect::<Result<_, _>>();
+        let initial = initial.map_err(|cause| Error::in_model(&cause, &cause))?;
+        let shared = Shared { executable, settings, steps, interface, notes, initial };
+        Ok(Self { module: Arc::clone(module), machine, report: shared.report(), shared: Arc::new(shared) })
+    }
+
+    pub fn instantiate(&self) -> Result<CompiledInstance, Error> {
+        CompiledInstance::new(Arc::clone(&self.shared))
+    }
+
+    pub fn report(&self) -> &Report {
+        &self.report
+    }
+
+    /// The text of any stage but [`Stage::Graph`].
+    pub fn listing(&self, stage: Stage) -> String {
+        let plan = self.shared.executable.plan();
+        let text = |kernel| match stage {
+            Stage::Clif => self.machine.clif(kernel),
+            _ => self.machine.assembly(kernel).unwrap_or_else(|error| error.to_string()),
+        };
+        match stage {
+            Stage::Loops => fusenest_compiler::loops(&self.module, &self.shared.settings)
+                .unwrap_or_else(|error| error.to_string()),
+            Stage::Kernels => plan.to_string(),
+            _ => plan
+                .kernels
+                .iter()
+                .enumerate()
+                .map(|(index, kernel)| format!("k{index}:\n{}\n", text(kernel)))
+                .collect(),
+        }
+    }
+}
+
+impl Shared {
+    fn report(&self) -> Report {
+        let plan = self.executable.plan();
+        let step = |(info, step): (&StepInfo, &PlanStep)| {
+            let emitter = match step {
+                PlanStep::Host { .. } => "interpreter",
+                PlanStep::Kernels { tasks, .. } => {
+                    let is_x86 = tasks
+                        .iter()
+                        .flatten()
+                        .all(|call| self.executable.emitter(call.kernel) == Emitter::X86);
+                    if is_x86 { "x86" } else { "cranelift" }
+                }
+            };
+            Step { operators: info.sources.clone(), emitter, macs: info.products, bytes: info.bytes }
+        };
+        Report {
+            arena_bytes: plan.arena_bytes + plan.scratch_bytes * plan.parallelism(),
+            packed_weight_bytes: plan.region_bytes(fusenest_kernel::Region::Constants),
+            kernels: plan.kernels.len(),
+            steps: self.steps.iter().zip(&plan.steps).map(step).collect(),
+            interpreted: reasons(
+                self.notes.fallbacks.iter().map(|fallback| (fallback.origin, fallback.reason)),
+            ),
+            unfused: reasons(self.notes.unfused.iter().copied()),
+            fallback: None,
+        }
+    }
+}
+
+/// The first reason for each operator.
+fn reasons(all: impl Iterator<Item = (Origin, &'static str)>) -> Vec<Reason> {
+    let mut seen = HashSet::new();
+    all.filter(|&(operator, _)| seen.insert(operator))
+        .map(|(operator, text)| Reason { operator, text: text.into() })
+        .collect()
+}
+
+fn unsupported(cause: impl Display) -> Error {
+    Error::Unsupported(cause.to_string())
+}
+
+fn not_loaded(error: LoadError) -> Error {
+    match error {
+        LoadError::OutOfMemory(bytes) => Error::out_of_memory(bytes),
+        other => unsupported(other),
+    }
+}
