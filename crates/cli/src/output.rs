@@ -13,6 +13,8 @@ use crate::npy;
 /// A file's items are collected up to this size. Files are open only while they are written, since
 /// a dump has more of them than a process may hold.
 const PENDING_BYTES: usize = 1 << 15;
+/// What file systems allow.
+const FILE_NAME_LENGTH: usize = 255;
 /// How much of a tensor's name its file keeps.
 const STEM_LENGTH: usize = 100;
 
@@ -110,7 +112,8 @@ impl ArrayFile {
 
 /// A tensor's name with only those characters that are harmless in a file name.
 pub fn plain_name(name: &str) -> String {
-    name.chars().map(|letter| if letter.is_ascii_alphanumeric() { letter } else { '_' }).collect()
+    let plain = |letter: char| if letter.is_ascii_alphanumeric() { letter } else { '_' };
+    name.chars().take(FILE_NAME_LENGTH).map(plain).collect()
 }
 
 /// The file name of a tensor in a dump, without the extension: its index, and then its name.

@@ -107,19 +107,18 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     text.chars().map(escaped).collect()
 }
 
-/// At most `length` characters of `text`. The middle goes, since both ends tend to matter.
+/// At most `length` (4 or more) characters of `text`. The middle goes, since both ends tend to matter.
 pub fn shortened(text: &str, length: usize) -> String {
-    let count = text.chars().count();
-    if count <= length {
-        return text.to_owned();
+    let starts = || text.char_indices().map(|(start, _)| start);
+    match (starts().nth(length), starts().nth(length / 2), starts().nth_back(length / 2 - 2)) {
+        (Some(_), Some(head), Some(tail)) => format!("{}…{}", &text[..head], &text[tail..]),
+        _ => text.to_owned(),
     }
-    let (head, tail) = (length / 2, (length - 1) / 2);
-    text.chars().take(head).chain(['…']).chain(text.chars().skip(count - tail)).collect()
 }
 
 /// A name from a model or a file, fit for a line of output.
 pub fn name(text: &str) -> String {
-    shortened(&printable(text), NAME_LENGTH)
+    printable(&shortened(text, NAME_LENGTH)).into_owned()
 }
 
 /// Names an input or an output, as in `input 0 ("image")`.

@@ -1,6 +1,7 @@
 //! A plain description of a model's graphs, for tools that show or check them.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use fusenest_graph::op::{Gru, Lstm};
 use fusenest_graph::{Graph, Module, Node, Op, Origin, Tensor, TensorType, ValueId};
@@ -13,7 +14,7 @@ use crate::TensorView;
 #[non_exhaustive]
 pub struct TensorInfo {
     /// The name in the file. It may be empty or repeated, and hold any characters.
-    pub name: String,
+    pub name: Arc<str>,
     /// An input's or output's name in the signature, if there is one.
     pub signature_name: Option<String>,
     /// The type. In a [`Model`](crate::Model), a computed tensor's shape is the file's guess.
@@ -33,7 +34,7 @@ impl TensorInfo {
     pub(crate) fn new(graph: &Graph, id: ValueId) -> Self {
         let value = &graph[id];
         Self {
-            name: value.name.to_string(),
+            name: Arc::clone(&value.name),
             signature_name: None,
             ty: value.ty.clone(),
             dynamic_axes: value.resizable_axes.clone(),
@@ -95,7 +96,7 @@ impl Subgraph {
         let used: HashSet<_> = self.tensors.iter().filter_map(|tensor| tensor.index).collect();
         let unused = declared.iter().enumerate().filter(|(index, _)| !used.contains(index));
         self.tensors.extend(unused.map(|(index, tensor)| TensorInfo {
-            name: tensor.name.to_string(),
+            name: Arc::clone(&tensor.name),
             signature_name: None,
             ty: tensor.ty.clone(),
             dynamic_axes: tensor.resizable_axes.clone(),

@@ -84,7 +84,7 @@ impl Ports {
         if let Some((_, position)) = self.aliases.iter().find(|(alias, _)| alias == name) {
             return Ok(*position);
         }
-        let mut named = self.tensors.iter().enumerate().filter(|(_, tensor)| tensor.name == name);
+        let mut named = self.tensors.iter().enumerate().filter(|(_, tensor)| *tensor.name == *name);
         let (position, first) = named.next().ok_or_else(|| self.missing(&format!("{name:?}")))?;
         if named.any(|(_, other)| other.index != first.index) {
             let role = self.role;

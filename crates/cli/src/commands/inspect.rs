@@ -252,7 +252,7 @@ fn section(
 
 fn tensor_row((position, tensor): (usize, &TensorInfo)) -> Vec<String> {
     let mut notes = Vec::new();
-    if tensor.label() != tensor.name {
+    if tensor.signature_name.as_ref().is_some_and(|alias| **alias != *tensor.name) {
         notes.push(format!("tensor {}", name(&tensor.name)));
     }
     if tensor.shape_depends_on_data {
@@ -269,7 +269,7 @@ fn tensor_json(tensor: &TensorInfo) -> Value {
         json!({ "scales": scales, "zero_points": zero_points, "axis": quantization.axis() })
     });
     json!({
-        "name": tensor.name,
+        "name": *tensor.name,
         "signature_name": tensor.signature_name,
         "dtype": tensor.ty.dtype.to_string(),
         "shape": (!tensor.shape_depends_on_data).then_some(&tensor.ty.shape),

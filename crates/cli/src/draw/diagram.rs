@@ -16,6 +16,7 @@ pub struct Diagram {
     pub groups: Vec<Group>,
 }
 
+#[derive(Default)]
 pub struct Node {
     pub kind: Kind,
     pub title: String,
@@ -23,10 +24,13 @@ pub struct Node {
     pub detail: String,
     /// The shape of each tensor that it gives.
     pub results: Vec<String>,
+    /// The most characters in one of them.
+    pub longest_result: usize,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub enum Kind {
+    #[default]
     Port,
     Operator,
     Unsupported,
@@ -128,7 +132,7 @@ impl Builder {
             kind: Kind::Port,
             title: if tensor.name.is_empty() { role.to_owned() } else { short(&tensor.name) },
             detail: tensor.ty.dtype.to_string(),
-            results: Vec::new(),
+            ..Node::default()
         };
         for &input in &graph.inputs {
             self.add(graph, port("input", &graph.tensors[input]), None, &[], &[input]);
@@ -139,7 +143,7 @@ impl Builder {
                 Origin { graph: 0, index, .. } => format!("#{index}"),
                 Origin { graph, index, .. } => format!("#{graph}.{index}"),
             };
-            let node = Node { kind, title: short(&operator.name), detail, results: Vec::new() };
+            let node = Node { kind, title: short(&operator.name), detail, ..Node::default() };
             let results: Vec<_> =
                 operator.outputs.iter().copied().filter(|&tensor| is_used[tensor]).collect();
             self.add(graph, node, Some(operator.origin), &operator.inputs, &results);
@@ -171,15 +175,14 @@ impl Builder {
             places.find(|&place| place >= earliest).unwrap_or(Place { lone_node: Some(id), ..earliest }),
         );
         self.sources.extend(results.iter().enumerate().map(|(result, &tensor)| (tensor, (id, result))));
-        self.nodes.push(Node {
-            results: results.iter().map(|&tensor| shape(&graph.tensors[tensor])).collect(),
-            ..node
-        });
+        let results: Vec<_> = results.iter().map(|&tensor| shape(&graph.tensors[tensor])).collect();
+        let longest_result = results.iter().map(|shape| shape.chars().count()).max().unwrap_or(0);
+        self.nodes.push(Node { results, longest_result, ..node });
     }
 }
 
 fn short(name: &str) -> String {
-    shortened(&printable(name), NAME_LENGTH)
+    printable(&shortened(name, NAME_LENGTH)).into_owned()
 }
 
 fn shape(tensor: &TensorInfo) -> String {

@@ -176,7 +176,7 @@ fn title_width(node: &Node) -> f64 {
 
 /// The room that one result's line and shape take.
 fn label_pitch(node: &Node) -> f64 {
-    node.results.iter().map(|shape| text_width(shape, SMALL_LETTER) + PADDING).fold(0.0, f64::max)
+    node.longest_result as f64 * SMALL_LETTER + PADDING
 }
 
 fn size(node: &Node) -> Point {

@@ -59,6 +59,37 @@ fn keeps_state_along_a_sequence() {
 }
 
 #[test]
+fn runs_each_item_before_reading_the_next() {
+    let sandbox = Sandbox::new();
+    sandbox.write("x.npy", npy::<f32>("<f4", "1000000000000, 1", &[1.0, 2.0]));
+    let (stdout, stderr) = sandbox.exits(1, "run counter.tflite --input x.npy --sequence");
+    assert_has(&stdout, &["[101.0]", "[103.0]"]);
+    assert_has(&stderr, &["item 2", "cut short"]);
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn shows_progress_only_on_a_terminal() {
+    use std::io::Read;
+
+    use rustix::pty::{OpenptFlags, ioctl_tiocgptpeer, openpt, unlockpt};
+
+    let sandbox = Sandbox::new();
+    sandbox.write("x.npy", npy::<f32>("<f4", "3, 1", &[0.0; 3]));
+    let arguments = "run counter.tflite --input x.npy --sequence --output-dir out --backend interpreter";
+    assert_eq!(sandbox.exits(0, arguments).1, "");
+
+    let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
+    let screen = openpt(flags).unwrap();
+    let terminal = unlockpt(&screen).and_then(|()| ioctl_tiocgptpeer(&screen, flags)).unwrap();
+    assert!(sandbox.command(arguments).env("TERM", "xterm").stderr(terminal).status().unwrap().success());
+    let mut shown = Vec::new();
+    // Reading a terminal that nobody holds open ends in an error.
+    std::fs::File::from(screen).read_to_end(&mut shown).unwrap_err();
+    assert_has(&String::from_utf8_lossy(&shown), &["/3 items"]);
+}
+
+#[test]
 fn runs_the_chosen_signature() {
     let sandbox = Sandbox::new();
     sandbox.write("x.npy", npy::<f32>("<f4", "1,", &[3.0]));
