@@ -1,0 +1,198 @@
+"""Each `on_both` script runs on LiteRT's reference kernels and on fusenest, and must give the same."""
+
+import functools
+import gc
+import sys
+import threading
+from pathlib import Path
+
+import fusenest
+import numpy as np
+import pytest
+from ai_edge_litert import interpreter as litert
+
+ROOT = Path(__file__).resolve().parents[3]
+DIGITS = str(ROOT / "examples/digits/digits.tflite")
+IMAGES = np.random.default_rng(0).integers(-128, 128, (5, 8, 8, 1), np.int8)
+
+
+def model(name):
+    return str(ROOT / f"tests/models/{name}.tflite")
+
+
+def assert_same(ours, theirs):
+    assert type(ours) is type(theirs)
+    if isinstance(theirs, dict):
+        assert list(ours) == list(theirs)
+        assert_same(list(ours.values()), list(theirs.values()))
+    elif isinstance(theirs, list | tuple):
+        for pair in zip(ours, theirs, strict=True):
+            assert_same(*pair)
+    elif isinstance(theirs, np.ndarray):
+        np.testing.assert_array_equal(ours, theirs, strict=True)
+    else:
+        assert ours == theirs
+
+
+def on_both(script):
+    def run(module):
+        reference = module.OpResolverType.BUILTIN_REF
+        return list(script(functools.partial(module.Interpreter, experimental_op_resolver_type=reference)))
+
+    def test():
+        theirs = run(litert)
+        assert theirs
+        assert_same(run(fusenest), theirs)
+
+    return test
+
+
+def raised(function, *args, **kwargs):
+    with pytest.raises((ValueError, RuntimeError)) as caught:
+        function(*args, **kwargs)
+    return caught.type
+
+
+@on_both
+def test_classifies(make):
+    for interpreter in make(model_path=DIGITS), make(model_content=Path(DIGITS).read_bytes(), num_threads=2):
+        interpreter.allocate_tensors()
+        [image], [digit] = interpreter.get_input_details(), interpreter.get_output_details()
+        for x in IMAGES:
+            interpreter.set_tensor(image["index"], x[None, ::-1])
+            interpreter.invoke()
+            yield interpreter.get_tensor(digit["index"]), interpreter.get_tensor(image["index"])
+
+
+@on_both
+def test_describes_tensors(make):
+    for path in DIGITS, model("add"), model("counter"), model("lookup"):
+        interpreter = make(path)
+        yield interpreter.get_input_details(), interpreter.get_output_details()
+        yield interpreter.get_tensor_details(), interpreter.get_signature_list(), interpreter.num_subgraphs()
+
+
+@on_both
+def test_resizes(make):
+    interpreter = make(DIGITS)
+    for batch in 5, 2:
+        interpreter.resize_tensor_input(0, [batch, 8, 8, 1], strict=True)
+        interpreter.allocate_tensors()
+        interpreter.set_tensor(0, IMAGES[:batch])
+        interpreter.invoke()
+        [digit] = interpreter.get_output_details()
+        yield interpreter.get_input_details(), digit, interpreter.get_tensor(digit["index"])
+
+
+@on_both
+def test_views(make):
+    interpreter = make(DIGITS)
+    interpreter.allocate_tensors()
+    image, digit = interpreter.tensor(0), interpreter.tensor(interpreter.get_output_details()[0]["index"])
+    for x in IMAGES:
+        image()[0] = x
+        interpreter.invoke()
+        yield digit().copy()
+    interpreter.set_tensor(0, IMAGES[:1])
+    yield image().copy()
+
+
+@on_both
+def test_preserves_all_tensors(make):
+    interpreter = make(DIGITS, experimental_preserve_all_tensors=True)
+    interpreter.allocate_tensors()
+    interpreter.set_tensor(0, IMAGES[:1])
+    interpreter.invoke()
+    yield {it["name"]: interpreter.get_tensor(it["index"]) for it in interpreter.get_tensor_details() if it["name"]}
+
+
+@on_both
+def test_signatures_share_state(make):
+    interpreter = make(model("counter"))
+    add, scale = interpreter.get_signature_runner("add"), interpreter.get_signature_runner("scale")
+    yield add.get_input_details(), scale.get_output_details()
+    for x in np.float32([[1], [2], [3]]):
+        yield add(amount=x), scale(factor=x)
+
+
+@on_both
+def test_signature_runners_resize(make):
+    run = make(model("add")).get_signature_runner()
+    for batch in 3, 1:
+        x = np.arange(batch * 6, dtype=np.float32).reshape(batch, 2, 3)
+        yield run(y=x, x=np.asfortranarray(x * 10))
+
+
+@on_both
+def test_shapes_that_depend_on_data(make):
+    interpreter = make(model("count_up"))
+    interpreter.allocate_tensors()
+    for limit in 4, 2:
+        interpreter.set_tensor(0, np.int32(limit))
+        interpreter.invoke()
+        yield interpreter.get_output_details()[0]["shape"], interpreter.get_tensor(1)
+
+
+@on_both
+def test_raises_the_same_errors(make):
+    yield raised(make), raised(make, "lost.tflite"), raised(make, model_content=b"no model at all")
+    yield raised(make(model("unsupported")).allocate_tensors)
+    interpreter = make(model("lookup"))
+    yield raised(interpreter.invoke), raised(interpreter.set_tensor, 0, np.zeros(4, np.int32))
+    interpreter.allocate_tensors()
+    yield raised(interpreter.set_tensor, 0, np.zeros(4, np.float32))
+    yield raised(interpreter.set_tensor, 0, np.zeros(5, np.int32))
+    yield raised(interpreter.get_tensor, 99), raised(interpreter.get_signature_runner, "other")
+    yield raised(interpreter.resize_tensor_input, 0, [5], strict=True)
+    interpreter.set_tensor(0, np.full(4, 3, np.int32))
+    yield raised(interpreter.invoke)
+
+
+def test_resets_variables():
+    interpreter = fusenest.Interpreter(model("counter"))
+    add, scale = interpreter.get_signature_runner("add"), interpreter.get_signature_runner("scale")
+    one = np.ones(1, np.float32)
+    assert (add(amount=one)["total"], scale(factor=one)["scaled"]) == (101, 101)
+    interpreter.reset_all_variables()
+    assert (scale(factor=one)["scaled"], add(amount=one)["total"]) == (100, 101)
+
+
+@pytest.mark.parametrize(("numerics", "expected"), [("litert", 0), ("micro", 1)])
+def test_numerics(numerics, expected):
+    interpreter = fusenest.Interpreter(Path(model("quarter")), numerics=numerics)
+    interpreter.allocate_tensors()
+    interpreter.set_tensor(0, np.ones(4, np.int8))
+    interpreter.invoke()
+    assert interpreter.get_tensor(2).ravel().tolist() == [expected] * 4
+
+
+def test_views_outlive_runs_resizes_and_the_interpreter():
+    interpreter = fusenest.Interpreter(model("add"))
+    interpreter.allocate_tensors()
+    x, total = interpreter.tensor(0)(), interpreter.tensor(2)()
+    x[...] = 7
+    interpreter.invoke()
+    interpreter.resize_tensor_input(0, [1000, 2, 3])
+    interpreter.allocate_tensors()
+    interpreter.invoke()
+    del interpreter
+    gc.collect()
+    assert total.tolist() == [[[7] * 3] * 2]
+
+
+def test_releases_the_gil():
+    interpreter = fusenest.Interpreter(DIGITS)
+    interpreter.resize_tensor_input(0, [256, 8, 8, 1])
+    interpreter.allocate_tensors()
+    go, done = threading.Event(), threading.Event()
+    thread = threading.Thread(target=lambda: (go.wait(), done.set()))
+    interval = sys.getswitchinterval()
+    # No thread is preempted now, so the other one gets on only while `invoke` lets go.
+    sys.setswitchinterval(1e6)
+    try:
+        thread.start()
+        go.set()
+        assert any(interpreter.invoke() or done.is_set() for _ in range(1000))
+    finally:
+        sys.setswitchinterval(interval)
+        thread.join()
