@@ -158,6 +158,12 @@ class Draw:
             data = self.rng.integers(-int(reach * 25), int(reach * 25) + 1, size)
         return Tensor(dtype, shape, self.quantization(dtype, reach), data.astype(dtype), "input")
 
+    def add_extremes(self, x: Tensor, nan: bool = True) -> None:
+        """Now and then puts infinities, NaN and zeros among the floats of `x`."""
+        if x.data is not None and x.dtype.startswith("float") and self.chance(0.3):
+            extremes = self.rng.choice([np.inf, -np.inf, 0.0, -0.0, *[np.nan] * nan], x.data.shape)
+            x.data = np.where(self.rng.random(x.data.shape) < 0.3, extremes, x.data).astype(x.dtype)
+
     def sibling(self, x: Tensor, shape: Sequence[int]) -> Tensor:
         """Another input of the type of `x`."""
         return replace(self.input(x.dtype, shape), quantization=x.quantization)

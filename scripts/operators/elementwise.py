@@ -32,6 +32,7 @@ def unary(draw: Draw, operator: str, dtype: str) -> Case:
         if dtype == "int16":
             y.quantization = (2**-15, 0)
             x.quantization = (draw.choice(x.scale, x.scale, 2**-12, 2**-11), 0)
+    draw.add_extremes(x)
     options = {
         "LEAKY_RELU": table("LeakyReluOptions", alpha=draw.choice(0.2, 0.01, 1.5, -0.3)),
         "GELU": table("GeluOptions", approximate=draw.chance()),
@@ -42,6 +43,8 @@ def unary(draw: Draw, operator: str, dtype: str) -> Case:
 def pair(draw: Draw, dtype: str) -> tuple[Tensor, Tensor]:
     shape = draw.shape(0, draw.choice(4, 6))
     a, b = draw.input(dtype, shape if draw.chance(0.7) else draw.narrowed(shape)), draw.input(dtype, draw.narrowed(shape))
+    draw.add_extremes(a)
+    draw.add_extremes(b)
     return a, b
 
 
@@ -87,7 +90,8 @@ def comparison(draw: Draw, _: str, dtype: str) -> Case:
     a, b = pair(draw, dtype)
     if draw.chance() and dtype != "bool":
         assert a.data is not None and b.data is not None
-        a.data, b.data, b.quantization = a.data // 1 % 4, b.data // 1 % 4, a.quantization
+        a.data, b.data = (draw.rng.integers(0, 4, x.shape).astype(dtype) for x in (a.data, b.data))
+        b.quantization = a.quantization
     return Case([a, draw.perhaps_constant(b)], [Tensor("bool")])
 
 

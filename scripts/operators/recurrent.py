@@ -20,7 +20,8 @@ def lstm(draw: Draw, _: str, name: str) -> Case:
     coupled, peepholes, projects, normalizes = (bool(extras) and draw.chance() for _ in range(4))
     integer, time_major = kind.startswith("int"), draw.chance()
     batch, steps, features, cells = draw.integer(1, 3), draw.integer(1, 4), draw.size(), draw.size() + 1
-    outputs = draw.size() if projects else cells
+    # LiteRT's integer peepholes run over the outputs instead of the cells.
+    outputs = draw.size() if projects and not (integer and peepholes) else cells
     x = data(draw, kind, [*([steps, batch] if time_major else [batch, steps]), features])
     state = replace(draw.result(x.dtype, 1), shape=[batch, outputs], role="variable")
     cell = Tensor("float32", [batch, cells], role="variable")

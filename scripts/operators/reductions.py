@@ -18,6 +18,9 @@ def reduce(draw: Draw, operator: str, dtype: str) -> Case:
         shape = [min(size, 3) for size in shape]
     x = draw.input(dtype, shape, 1.5)
     axes = [draw.axis(len(shape)) for _ in range(draw.integer(1, 2 if operator == "REDUCE_PROD" else 3))]
+    # LiteRT has other rules for NaN and infinities when it reduces all axes.
+    if operator in ("REDUCE_MAX", "REDUCE_MIN") and len(axes) < len(shape):
+        draw.add_extremes(x)
     count = math.prod(shape[axis] for axis in {axis % len(shape) for axis in axes})
     own = operator in ("SUM", "MEAN", "REDUCE_PROD") and draw.chance(0.8)
     y = draw.result(dtype, 1.5 if operator == "MEAN" else count) if own else x.like()
@@ -28,6 +31,8 @@ def reduce(draw: Draw, operator: str, dtype: str) -> Case:
 @forms("ARG_MAX ARG_MIN", EVERY_TYPE)
 def arg_extreme(draw: Draw, operator: str, dtype: str) -> Case:
     x, wide = draw.input(dtype, draw.shape(1), 0.2), draw.chance()
+    # LiteRT's choice among NaN depends on the axis.
+    draw.add_extremes(x, nan=False)
     options = table(operator.title().replace("_", "") + "Options", outputType=4 if wide else 2)
     axis = draw.parameter([draw.axis(len(x.shape))], draw.choice("int32", "int64"))
     return Case([x, axis], [Tensor("int64" if wide else "int32")], options)
@@ -63,6 +68,7 @@ def along_rows(draw: Draw, operator: str, kind: str) -> Case:
 @forms("AVERAGE_POOL_2D MAX_POOL_2D", f"float32 {QUANTIZED}")
 def pool(draw: Draw, _: str, dtype: str) -> Case:
     x = draw.input(dtype, [draw.integer(1, 2), draw.size(), draw.size(), draw.size()])
+    draw.add_extremes(x)
     options = table(
         "Pool2DOptions",
         padding=draw.integer(0, 1),

@@ -93,6 +93,7 @@ pub fn unary(op: UnaryOp, x: f32) -> f32 {
         UnaryOp::ReluN1To1 => clamp(x, (-1.0, 1.0)),
         UnaryOp::Round => x.round_ties_even(),
         UnaryOp::Rsqrt => 1.0 / x.sqrt(),
+        UnaryOp::Sign if x.is_nan() => x,
         UnaryOp::Sign => f32::from(x > 0.0) - f32::from(x < 0.0),
         UnaryOp::Sin => rounded(libm::sin, x),
         UnaryOp::Sqrt => x.sqrt(),

@@ -18,8 +18,8 @@ pub fn mean(x: &TensorType, result: &TensorType, count: usize) -> Requantize {
     Requantize { multiplier: Multiplier { mantissa, exponent: exponent - shift }, ..sum }
 }
 
-/// The factor that a product of `count` centered values takes after each multiplication, by
-/// [`Multiplier::apply_wide`] and wrapped to 32 bits, and once more at the end, by [`Multiplier::apply`].
+/// The factor that a product of `count` centered values takes after each multiplication, where it
+/// then wraps to 32 bits, and once more at the end. Both times it is [`Multiplier::apply_wide`].
 pub fn product_step(x: &TensorType, result: &TensorType, count: usize) -> Multiplier {
     Multiplier::new(scale(x) / libm::pow(scale(result), 1.0 / count.max(1) as f64))
 }
