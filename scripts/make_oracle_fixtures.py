@@ -4,7 +4,8 @@
     python scripts/make_oracle_fixtures.py
 
 `values.txt` has a paragraph for each model. Its first line is the model's name, the numerics and the
-tolerance for floats. Each further line is `run`, or an input or an output: its shape, a colon and its elements.
+tolerance for floats. Each further line is `run`, or an input or an output: its shape, a colon and its
+elements.
 """
 
 import re
@@ -35,7 +36,9 @@ def chosen() -> Iterator[tuple[Form, str]]:
 
 
 def line(role: str, x: Array) -> str:
-    elements = (str(element).removesuffix(".0") for element in x.astype(np.uint8 if x.dtype == bool else x.dtype).flat)
+    elements = (
+        str(element).removesuffix(".0") for element in x.astype(np.uint8 if x.dtype == bool else x.dtype).flat
+    )
     return " ".join([role, *map(str, x.shape), ":", *elements])
 
 

@@ -28,7 +28,9 @@ def unary(draw: Draw, operator: str, dtype: str) -> Case:
         x.data = np.round(x.data * 4) / 4
     if operator in ("LOGISTIC", "TANH") and x.quantization:
         unsigned = dtype == "uint8"
-        y.quantization = (1 / 256, 128 * unsigned - 128) if operator == "LOGISTIC" else (1 / 128, 128 * unsigned)
+        y.quantization = (
+            (1 / 256, 128 * unsigned - 128) if operator == "LOGISTIC" else (1 / 128, 128 * unsigned)
+        )
         if dtype == "int16":
             y.quantization = (2**-15, 0)
             x.quantization = (draw.choice(x.scale, x.scale, 2**-12, 2**-11), 0)
@@ -42,7 +44,10 @@ def unary(draw: Draw, operator: str, dtype: str) -> Case:
 
 def pair(draw: Draw, dtype: str) -> tuple[Tensor, Tensor]:
     shape = draw.shape(0, draw.choice(4, 6))
-    a, b = draw.input(dtype, shape if draw.chance(0.7) else draw.narrowed(shape)), draw.input(dtype, draw.narrowed(shape))
+    a, b = (
+        draw.input(dtype, shape if draw.chance(0.7) else draw.narrowed(shape)),
+        draw.input(dtype, draw.narrowed(shape)),
+    )
     draw.add_extremes(a)
     draw.add_extremes(b)
     return a, b
@@ -50,7 +55,9 @@ def pair(draw: Draw, dtype: str) -> tuple[Tensor, Tensor]:
 
 @forms("LOGICAL_AND LOGICAL_OR", "bool")
 @forms("POW", "float32 int32")
-@forms("ADD SUB MUL DIV FLOOR_DIV FLOOR_MOD MAXIMUM MINIMUM SQUARED_DIFFERENCE", EVERY_TYPE.removesuffix("bool"))
+@forms(
+    "ADD SUB MUL DIV FLOOR_DIV FLOOR_MOD MAXIMUM MINIMUM SQUARED_DIFFERENCE", EVERY_TYPE.removesuffix("bool")
+)
 def binary(draw: Draw, operator: str, dtype: str) -> Case:
     (a, b), y = pair(draw, dtype), draw.result(dtype, 30 if operator == "SQUARED_DIFFERENCE" else 8)
     assert a.data is not None and b.data is not None
@@ -62,7 +69,9 @@ def binary(draw: Draw, operator: str, dtype: str) -> Case:
         b.data = np.where(b.data == b.zero_point, b.data + 1, b.data)
     if operator == "DIV" and a.quantization:
         # LiteRT is wrong for quotients near zero.
-        a.data = np.where(np.abs(a.data.astype(int) - a.zero_point) < np.iinfo(dtype).max // 8, np.iinfo(dtype).max, a.data)
+        a.data = np.where(
+            np.abs(a.data.astype(int) - a.zero_point) < np.iinfo(dtype).max // 8, np.iinfo(dtype).max, a.data
+        )
         y.quantization = (a.scale / b.scale / 30, y.zero_point)
     if operator == "POW":
         a.data, b.data = (np.abs(a.data), b.data) if dtype == "float32" else (a.data % 9 - 4, b.data % 7)
@@ -72,7 +81,11 @@ def binary(draw: Draw, operator: str, dtype: str) -> Case:
         if dtype == "int16" and operator in ("ADD", "SUB") and draw.chance(0.3):
             options.potScaleInt16 = draw.chance()
             b = draw.input(dtype, a.shape)
-            a.quantization, b.quantization, y.quantization = (2**-12, 0), (2.0 ** -draw.integer(12, 15), 0), (2**-12, 0)
+            a.quantization, b.quantization, y.quantization = (
+                (2**-12, 0),
+                (2.0 ** -draw.integer(12, 15), 0),
+                (2**-12, 0),
+            )
     return Case([a, draw.perhaps_constant(b)], [y], options, tolerance(dtype) if operator == "POW" else 0)
 
 
@@ -98,7 +111,9 @@ def comparison(draw: Draw, _: str, dtype: str) -> Case:
 @forms("ADD_N", "float32 int32")
 def add_n(draw: Draw, _: str, dtype: str) -> Case:
     shape = draw.shape()
-    return Case([draw.input(dtype, shape) for _ in range(draw.integer(2, 5))], [Tensor(dtype)], None, tolerance(dtype))
+    return Case(
+        [draw.input(dtype, shape) for _ in range(draw.integer(2, 5))], [Tensor(dtype)], None, tolerance(dtype)
+    )
 
 
 @forms("SELECT SELECT_V2", EVERY_TYPE)

@@ -45,14 +45,18 @@ def product(draw: Draw, x: Tensor, w: Tensor, outputs: int) -> tuple[Tensor, Ten
 
 def window(draw: Draw, kind: str, **fields: Any) -> Any:
     strides = {"strideH": draw.choice(1, 1, 2, 3), "strideW": draw.choice(1, 1, 2, 3)}
-    return table(kind, padding=draw.integer(0, 1), fusedActivationFunction=draw.activation(), **strides, **fields)
+    return table(
+        kind, padding=draw.integer(0, 1), fusedActivationFunction=draw.activation(), **strides, **fields
+    )
 
 
 @forms("CONV_2D DEPTHWISE_CONV_2D", KINDS)
 def convolution(draw: Draw, operator: str, kind: str) -> Case:
     taps = [draw.choice(1, 2, 3, 3, 2 if draw.small else 5) for _ in range(2)]
     dilation = [draw.choice(1, 1, 1, 2) for _ in taps]
-    image = [(k - 1) * d + draw.integer(1, 2 if draw.small else 9) for k, d in zip(taps, dilation, strict=True)]
+    image = [
+        (k - 1) * d + draw.integer(1, 2 if draw.small else 9) for k, d in zip(taps, dilation, strict=True)
+    ]
     inputs, copies = draw.size(), draw.choice(1, 1, 1, 2, 3)
     dilations = {"dilationHFactor": dilation[0], "dilationWFactor": dilation[1]}
     if operator == "CONV_2D":
@@ -60,7 +64,10 @@ def convolution(draw: Draw, operator: str, kind: str) -> Case:
         w = weights(draw, kind, [outputs, *taps, inputs], 0)
         inputs *= copies
     else:
-        outputs, options = inputs * copies, window(draw, "DepthwiseConv2DOptions", depthMultiplier=copies, **dilations)
+        outputs, options = (
+            inputs * copies,
+            window(draw, "DepthwiseConv2DOptions", depthMultiplier=copies, **dilations),
+        )
         w = weights(draw, kind, [1, *taps, outputs], 3)
         if kind == "hybrid":
             # LiteRT reads a scale for each channel, even if there is only one.
@@ -102,8 +109,12 @@ def batch_matmul(draw: Draw, _: str, kind: str) -> Case:
     # With several batch axes, LiteRT's hybrid form takes the scales of the wrong rows.
     batch = [min(size, 3) for size in draw.shape(0, 1 if kind == "hybrid" else 3)]
     rows, depth, columns = draw.size(), draw.size(), draw.size()
-    options = table("BatchMatMulOptions", adjX=draw.chance(), adjY=draw.chance(), asymmetricQuantizeInputs=draw.chance())
+    options = table(
+        "BatchMatMulOptions", adjX=draw.chance(), adjY=draw.chance(), asymmetricQuantizeInputs=draw.chance()
+    )
     a = data(draw, kind, [*draw.narrowed(batch), *([depth, rows] if options.adjX else [rows, depth])])
     shape = [*draw.narrowed(batch), *([columns, depth] if options.adjY else [depth, columns])]
     b = weights(draw, kind, shape) if kind == "hybrid" else draw.input(kind, shape, 1)
-    return Case([a, draw.perhaps_constant(b)], [draw.result(a.dtype, 4 * math.sqrt(depth))], options, TOLERANCE)
+    return Case(
+        [a, draw.perhaps_constant(b)], [draw.result(a.dtype, 4 * math.sqrt(depth))], options, TOLERANCE
+    )

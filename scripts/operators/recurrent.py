@@ -71,9 +71,17 @@ def svdf(draw: Draw, _: str, name: str) -> Case:
         state.dtype, state.quantization = time.dtype, (draw.result(time.dtype, 40).scale, 0)
     offsets = bias(draw, state, time, units, "int32") if draw.chance(0.8) else None
     activation = 1 if kind == "int8" else draw.activation()
-    options = table("SVDFOptions", rank=rank, fusedActivationFunction=activation, asymmetricQuantizeInputs=draw.chance())
+    options = table(
+        "SVDFOptions", rank=rank, fusedActivationFunction=activation, asymmetricQuantizeInputs=draw.chance()
+    )
     y = replace(draw.result(x.dtype, 8), shape=[batch, units])
-    return Case([x, feature, time, offsets, state], [y], options, TOLERANCES["float32"], micro_only=name == "int8_state")
+    return Case(
+        [x, feature, time, offsets, state],
+        [y],
+        options,
+        TOLERANCES["float32"],
+        micro_only=name == "int8_state",
+    )
 
 
 @forms("TFLite_Detection_PostProcess", "float32 uint8")
@@ -95,6 +103,10 @@ def detection(draw: Draw, _: str, dtype: str) -> Case:
         "num_classes": classes,
         **{"y_scale": 10.0, "x_scale": 10.0, "h_scale": 5.0, "w_scale": 5.0},
     }
-    operands = [draw.input(dtype, [1, boxes, 4]), draw.input(dtype, [1, boxes, classes + draw.chance()], 1), anchors]
+    operands = [
+        draw.input(dtype, [1, boxes, 4]),
+        draw.input(dtype, [1, boxes, classes + draw.chance()], 1),
+        anchors,
+    ]
     results = [Tensor("float32") for _ in range(4)]
     return Case(operands, results, None, 1e-6, custom_options=bytes(flexbuffers.Dumps(options)))

@@ -50,6 +50,12 @@ fn integer_division_wraps_and_fails_on_zero() {
 }
 
 #[test]
+fn an_unused_scale_has_no_effect() {
+    let x = quantized::<u8>(&[7, 200], 1.0, 0);
+    check(binary(BinaryOp::Maximum), &[&x, &x], &quantized::<u8>(&[7, 200], -1.0, -32768));
+}
+
+#[test]
 fn a_quantized_quotient_near_zero_is_the_zero_point() {
     let (a, b) = (quantized::<i8>(&[0, 1, -1], 0.01, 0), quantized::<i8>(&[127], 0.1, 0));
     check(binary(BinaryOp::Div), &[&a, &b], &quantized::<i8>(&[5, 5, 5], 0.1, 5));

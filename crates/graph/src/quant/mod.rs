@@ -58,8 +58,12 @@ pub fn integer_bounds(activation: Activation, ty: &TensorType) -> (i64, i64) {
 pub fn stored_bounds((low, high): (f32, f32), ty: &TensorType) -> (i64, i64) {
     let (least, greatest) = ty.dtype.integer_range().unwrap_or((0, 1));
     let (scale, zero) = if is_quantized(ty) { (ty.scale(), ty.zero_point()) } else { (1.0, 0) };
-    let stored = |bound| quantize(bound, scale, zero).clamp(least, greatest);
-    (stored(low), stored(high))
+    // A missing bound does not touch the scale, which an operator without an activation may not have checked.
+    let stored = |bound: f32, missing| match bound.is_finite() {
+        true => quantize(bound, scale, zero).clamp(least, greatest),
+        false => missing,
+    };
+    (stored(low, least), stored(high, greatest))
 }
 
 /// The stored value nearest to `real`, before it is limited to a type. NaN gives the zero point.
