@@ -1,6 +1,6 @@
 //! Whose integers a model gives.
 
-use crate::op::{BinaryOp, Comparison, Lstm, Rounding, UnaryOp};
+use crate::op::{BinaryOp, Comparison, Rounding, UnaryOp};
 use crate::quant::is_quantized;
 use crate::{DType, Graph, Module, Node, NodeError, Op, OpError};
 
@@ -63,12 +63,7 @@ fn unreproduced(graph: &Graph, node: &Node) -> Option<&'static str> {
     let weighted = node.op.product().is_some() || matches!(node.op, Op::Lstm(_) | Op::Svdf { .. });
     let (differs, form) = match &node.op {
         _ if weighted && x.dtype == DType::F32 && has(1, DType::I8) => (true, "float data with int8 weights"),
-        Op::Lstm(lstm) => {
-            let extras = [Lstm::PEEPHOLES[3], Some(Lstm::PROJECTION), Some(Lstm::LAYER_NORM + 3)];
-            let extended = extras.into_iter().flatten().any(|slot| lstm.operand(slot).is_some());
-            let coupled = lstm.operand(Lstm::WEIGHTS).is_none();
-            (extended || coupled, "coupled gates, peepholes, a projection or a layer norm")
-        }
+        Op::Lstm(lstm) => (lstm.has_extras(), "coupled gates, peepholes, a projection or a layer norm"),
         Op::TransposeConv { .. } => {
             (x.dtype == DType::I16 && has(3, DType::I32), "int16 data with an int32 bias")
         }
@@ -90,4 +85,27 @@ fn unreproduced(graph: &Graph, node: &Node) -> Option<&'static str> {
         _ => return None,
     };
     differs.then_some(form)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Origin, TensorType, Value};
+
+    fn relu6(result_scale: f32) -> Module {
+        let value = |scale| Value::new("", TensorType::new(DType::I8, [4]).quantized(scale, 0));
+        let mut graph = Graph::default();
+        let x = graph.add_input(value(0.1));
+        let origin = Origin { graph: 0, index: 7, name: "RELU6" };
+        graph.outputs = graph.add_node(Op::Unary(UnaryOp::Relu6), vec![x], vec![value(result_scale)], origin);
+        Module { graphs: vec![graph], ..Module::default() }
+    }
+
+    #[test]
+    fn a_form_that_is_not_reproduced_is_named() {
+        assert_eq!(apply(&mut relu6(0.1), Numerics::Micro), Ok(()));
+        assert_eq!(apply(&mut relu6(0.2), Numerics::LiteRt), Ok(()));
+        let message = apply(&mut relu6(0.2), Numerics::Micro).unwrap_err().to_string();
+        assert!(message.starts_with("RELU6 (operator 7): TFLite Micro's results"), "{message}");
+    }
 }

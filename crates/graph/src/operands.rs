@@ -124,6 +124,13 @@ impl Lstm {
     /// The first of the four gates' layer-norm weights.
     pub const LAYER_NORM: usize = 20;
 
+    /// Whether it has coupled gates, peepholes, a projection or a layer norm.
+    pub fn has_extras(&self) -> bool {
+        let extras = [Self::PEEPHOLES[3], Some(Self::PROJECTION), Some(Self::LAYER_NORM + 3)];
+        self.operand(Self::WEIGHTS).is_none()
+            || extras.into_iter().flatten().any(|slot| self.operand(slot).is_some())
+    }
+
     /// The position among the node's operands of the file's operand `slot`, if it is there.
     pub fn operand(&self, slot: usize) -> Option<usize> {
         position(self.present, slot)

@@ -108,6 +108,7 @@ impl Application<'_> {
             "the cell state's scale must be a power of two from 2^-15 to 2^-{}, not {cell_scale}",
             bits.start()
         );
+        require!(!(lstm.micro && lstm.has_extras()), "TFLite Micro has only the plain form");
         let count = lstm.intermediates.len();
         require!(count >= 5 || !has_norm, "a layer norm needs 5 intermediate tensors, not {count}");
         for gate in (0..4).filter(|gate| lstm.operand(Lstm::LAYER_NORM + gate).is_some()) {
