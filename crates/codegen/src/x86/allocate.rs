@@ -89,8 +89,12 @@ impl Allocator<'_> {
             Inst::Open(inner) => self.open(inner)?,
             Inst::Close(inner) => self.close(inner)?,
         }
-        self.release_dead();
-        self.locked = 0;
+        // Only a register that the instruction used can have come to its end.
+        while self.locked != 0 {
+            let register = self.locked.trailing_zeros() as usize;
+            self.registers[register] = self.registers[register].filter(|&value| !self.dies(value));
+            self.locked &= self.locked - 1;
+        }
         self.pointers.release(self.at);
         Some(())
     }
@@ -205,6 +209,7 @@ impl Allocator<'_> {
         misplaced(&self.registers).try_for_each(|(register, value)| self.reload(register, value))?;
         self.registers = entry
             .map(|value| value.map(|value| carry_of(value).map_or(value, |carry| carry.result.0 as Value)));
+        self.release_dead();
         self.pointers.advance(inner, &mut self.body)?;
         self.body.emit(Code::Dec_rm32, &[counter], None)?;
         self.body.repeat_unless_zero(head);
@@ -259,28 +264,25 @@ impl Allocator<'_> {
         self.body.emit(home.load, &[ymm(register), from], None)
     }
 
-    fn unlocked(&self) -> impl Iterator<Item = usize> {
-        (0..REGISTERS).filter(|register| self.locked >> register & 1 == 0)
+    fn unlocked(&self) -> impl Iterator<Item = usize> + use<> {
+        let locked = self.locked;
+        (0..REGISTERS).filter(move |register| locked >> register & 1 == 0)
     }
 
     /// An empty register, locked for the current instruction.
     fn vacate(&mut self) -> Option<usize> {
-        let entry = self.loops.last().map_or([None; REGISTERS], |open| open.entry);
-        let expendability = |register: usize| {
-            let Some(value) = self.registers[register] else { return (3, 0) };
-            let next_use = self.liveness.values[value].uses_from(self.at).first().map_or(u32::MAX, |&at| at);
-            let is_kept = entry[register].is_some();
-            (
-                2 * u8::from(self.homes[value].is_some() && !is_kept)
-                    + u8::from(self.homes[value].is_none() && !is_kept),
-                next_use,
-            )
-        };
-        let register =
-            self.unlocked().max_by_key(|&register| (expendability(register), Reverse(register)))?;
-        if self.registers[register].is_some() {
-            self.evict(register)?;
+        if let Some(register) = self.unlocked().find(|&register| self.registers[register].is_none()) {
+            self.locked |= 1 << register;
+            return Some(register);
         }
+        let entry = self.loops.last().map_or(&[None; REGISTERS], |open| &open.entry);
+        let expendability = |&register: &usize| {
+            let value = self.registers[register]?;
+            let next_use = self.liveness.values[value].uses_from(self.at).first().map_or(u32::MAX, |&at| at);
+            Some((entry[register].is_none(), self.homes[value].is_some(), next_use))
+        };
+        let register = self.unlocked().max_by_key(expendability)?;
+        self.evict(register)?;
         self.locked |= 1 << register;
         Some(register)
     }
@@ -304,15 +306,13 @@ impl Allocator<'_> {
 
     /// Whether `value` is best read from memory: it is not in a register, and would not pay for one.
     fn stays_in_memory(&self, value: Value) -> bool {
-        let is_reused = self.liveness.values[value].uses_from(self.at + 1).first().is_some_and(|&next| {
-            let is_boundary = |inst: &Inst| matches!(inst, Inst::Open(_) | Inst::Close(_));
-            (next as usize) < self.at + 256
-                && !self.function.insts[self.at..next as usize].iter().any(is_boundary)
-        });
-        let spare = self.unlocked().filter(|&register| self.registers[register].is_none()).count();
-        self.register_of(value).is_none()
-            && self.homes[value].is_some_and(Home::is_foldable)
-            && (!is_reused || spare < 2)
+        let is_reused = || {
+            let next = self.liveness.values[value].uses_from(self.at + 1).first();
+            next.is_some_and(|&next| (next as usize) < self.liveness.boundary_after(self.at))
+        };
+        let has_spare =
+            || self.unlocked().filter(|&register| self.registers[register].is_none()).count() >= 2;
+        self.homes[value].is_some_and(Home::is_foldable) && !(is_reused() && has_spare())
     }
 
     fn anywhere(&mut self, value: Value) -> Option<Operand> {

@@ -38,6 +38,8 @@ pub(super) struct Liveness {
     pub pointers: Vec<Life>,
     /// For the position of each `Open`, that of its `Close`.
     pub closes: Vec<usize>,
+    /// The position of each `Open` and `Close`.
+    boundaries: Vec<usize>,
 }
 
 impl Liveness {
@@ -83,7 +85,13 @@ impl Liveness {
                 Inst::Store { .. } | Inst::Check(..) => {}
             }
         }
-        Self { values, pointers, closes }
+        let is_boundary = |&at: &usize| matches!(function.insts[at], Inst::Open(_) | Inst::Close(_));
+        Self { values, pointers, boundaries: (0..closes.len()).filter(is_boundary).collect(), closes }
+    }
+
+    /// Where the straight-line code around position `at` ends.
+    pub fn boundary_after(&self, at: usize) -> usize {
+        self.boundaries.iter().copied().find(|&boundary| boundary >= at).unwrap_or(usize::MAX)
     }
 
     /// The most registers that the values defined in the loop at `open` would like at once.

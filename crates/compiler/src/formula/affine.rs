@@ -7,6 +7,23 @@ use crate::loops::{Expr, Range};
 /// The bits that a second pair of multiplications adds to the factors, where one pair is too coarse.
 const FINE_BITS: u32 = 8;
 
+/// How near to an integer a plane counts as tying.
+const NEAR: f64 = 1.0 / 1024.0;
+
+/// `a · slopes[0] + b · slopes[1] + intercept`, and how far from it a function may stray.
+#[derive(Clone, Copy)]
+pub(crate) struct Plane {
+    pub slopes: [f64; 2],
+    pub intercept: f64,
+    pub error: f64,
+}
+
+impl Plane {
+    fn at(self, a: i64, b: i64) -> f64 {
+        a as f64 * self.slopes[0] + b as f64 * self.slopes[1] + self.intercept
+    }
+}
+
 /// Arguments, and the exact result there.
 type Sample = ([i64; 2], i64);
 
@@ -30,23 +47,6 @@ fn offsets(samples: &[Sample], factors: [i64; 2], shift: u32, bounds: Range) -> 
 }
 
 impl Affine {
-    /// The formula with these factors that fits the samples and stays within 32 bits on `domain`.
-    fn through(
-        samples: &[Sample],
-        factors: [i64; 2],
-        [shift, fine_bits]: [u32; 2],
-        domain: [Range; 2],
-        bounds: Range,
-    ) -> Option<Self> {
-        let (low, high) = offsets(samples, factors, shift, bounds);
-        let formula =
-            Self { factors, offset: low / 2 + high / 2 + (low & high & 1), shift, fine_bits, bounds };
-        let corners = [domain[0].low, domain[0].high]
-            .map(|a| [domain[1].low, domain[1].high].map(|b| formula.sum(a, b)));
-        let fits = corners.as_flattened().iter().all(|sum| i32::try_from(sum >> fine_bits).is_ok());
-        ((low..=high).contains(&formula.offset) && fits).then_some(formula)
-    }
-
     fn sum(&self, a: i64, b: i64) -> i64 {
         a * self.factors[0] + b * self.factors[1] + self.offset
     }
@@ -56,6 +56,12 @@ impl Affine {
         const SHIFT: u32 = 16;
         let bounds = Range::new(*values.iter().min()?, *values.iter().max()?);
         let samples: Vec<Sample> = (first..).zip(values).map(|(x, &y)| ([x, 0], y)).collect();
+        // Steps of a line differ by one at most, which rules out most tables at once.
+        let steps = values.windows(2).filter(|pair| pair.iter().all(|&y| bounds.low < y && y < bounds.high));
+        let steps = Range::spanning(Lane::I64, steps.map(|pair| (pair[1] - pair[0]).into()));
+        if steps != Range::of(Lane::I64) && steps.high - steps.low > 1 {
+            return None;
+        }
         // The room for the offset is concave in the factor, so bisecting its slope finds the most.
         let room = |factor: i64| {
             let (low, high) = offsets(&samples, [factor, 0], SHIFT, bounds);
@@ -66,45 +72,57 @@ impl Affine {
             let middle = (low + high) >> 1;
             (low, high) = if room(middle) < room(middle + 1) { (middle + 1, high) } else { (low, middle) };
         }
-        let domain = [Range::new(first, first + values.len() as i64 - 1), Range::new(0, 0)];
         let nearest_whole = (low + (1 << (SHIFT - 1))) >> SHIFT;
-        Self::through(&samples, [nearest_whole, 0], [0, 0], domain, bounds)
-            .or_else(|| Self::through(&samples, [low, 0], [SHIFT, 0], domain, bounds))
+        [(nearest_whole, 0), (low, SHIFT)].into_iter().find_map(|(factor, shift)| {
+            let (low, high) = offsets(&samples, [factor, 0], shift, bounds);
+            let offset = if bounds.low < bounds.high { low } else { bounds.low << shift };
+            (low <= high).then_some(Self { factors: [factor, 0], offset, shift, fine_bits: 0, bounds })
+        })
     }
 
-    /// A formula for `exact`, which is about `floor(a · slopes[0] + b · slopes[1] + intercept)`.
+    /// A formula for `exact`, which is `floor(plane ± error)`, clamped to `bounds`.
+    ///
+    /// A formula that stays as near to the plane can differ from it only where the plane nearly ties
+    /// between two integers, so those few points are all that has to be checked.
     pub fn of_plane(
-        slopes: [f64; 2],
-        intercept: f64,
+        plane: Plane,
         domain: [Range; 2],
         bounds: Range,
         exact: impl Fn(i64, i64) -> i64,
     ) -> Option<Self> {
-        let [all_a, all_b] = domain.map(|range| range.low..range.high + 1);
-        let reach = |side: usize| domain[side].ends().map(|end| end as f64 * slopes[side]);
-        let largest =
-            reach(0).iter().flat_map(|a| reach(1).map(|b| (a + b + intercept).abs())).fold(2.0, f64::max);
-        let shift = 30u32.checked_sub((largest + 2.0).log2() as u32).filter(|&shift| shift >= 12)?;
+        let corners =
+            [domain[0].low, domain[0].high].map(|a| [domain[1].low, domain[1].high].map(|b| (a, b)));
+        let corners = corners.as_flattened();
+        let largest = corners.iter().map(|&(a, b)| plane.at(a, b).abs()).fold(2.0, f64::max);
+        let shift = 30u32.checked_sub((largest + 2.0).log2() as u32).filter(|_| plane.error < NEAR / 2.0)?;
 
-        // Only the points that nearly tie say anything about the factors.
         let fraction = |real: f64| (real.rem_euclid(1.0) * 2f64.powi(32)) as u32;
-        let ([p, q], start) = (slopes.map(fraction), fraction(intercept).wrapping_add(1 << 22));
+        let columns = (domain[1].low..=domain[1].high).map(|b| (fraction(plane.slopes[1] * b as f64), b));
+        let mut columns = Vec::from_iter(columns);
+        columns.sort_unstable();
         let mut samples: Vec<Sample> = Vec::new();
-        for a in all_a.clone() {
-            let row = start.wrapping_add(p.wrapping_mul(a as u32));
-            let ties = all_b.clone().filter(|&b| row.wrapping_add(q.wrapping_mul(b as u32)) < 1 << 23);
-            samples.extend(ties.map(|b| ([a, b], exact(a, b))));
+        for a in domain[0].low..=domain[0].high {
+            let from = fraction(-plane.at(a, 0) - NEAR);
+            let (before, after) = columns.split_at(columns.partition_point(|&(own, _)| own < from));
+            let ties = after
+                .iter()
+                .chain(before)
+                .take_while(|(own, _)| own.wrapping_sub(from) < fraction(2.0 * NEAR));
+            samples.extend(ties.map(|&(_, b)| ([a, b], exact(a, b))));
         }
         [0, FINE_BITS].into_iter().find_map(|fine_bits| {
-            let shift = shift + fine_bits;
-            let [p, q] = slopes.map(|slope| (slope * 2f64.powi(shift as i32)).round() as i64);
-            let nearby = [0, 1, -1].into_iter().flat_map(|i| [0, 1, -1].map(|j| [p + i, q + j]));
-            let formula = nearby
-                .into_iter()
-                .find_map(|factors| Self::through(&samples, factors, [shift, fine_bits], domain, bounds))?;
-            let agrees =
-                |a: i64, b: i64| (formula.sum(a, b) >> shift).max(bounds.low).min(bounds.high) == exact(a, b);
-            all_a.clone().all(|a| all_b.clone().all(|b| agrees(a, b))).then_some(formula)
+            let unit = 2f64.powi((shift + fine_bits) as i32);
+            let [p, q] = plane.slopes.map(|slope| (slope * unit).round() as i64);
+            let mut nearby = [0, 1, -1].into_iter().flat_map(|i| [0, 1, -1].map(|j| [p + i, q + j]));
+            nearby.find_map(|factors| {
+                let (low, high) = offsets(&samples, factors, shift + fine_bits, bounds);
+                let offset = ((plane.intercept * unit) as i64).max(low).min(high);
+                let formula = Self { factors, offset, shift: shift + fine_bits, fine_bits, bounds };
+                let is_near = |&(a, b): &(i64, i64)| {
+                    (formula.sum(a, b) as f64 / unit - plane.at(a, b)).abs() < NEAR / 2.0
+                };
+                (low <= high && corners.iter().all(is_near)).then_some(formula)
+            })
         })
     }
 

@@ -7,5 +7,5 @@ mod affine;
 mod float;
 mod rescale;
 
-pub(crate) use affine::Affine;
+pub(crate) use affine::{Affine, Plane};
 pub(crate) use rescale::expand_rescales;

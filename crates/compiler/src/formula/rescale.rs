@@ -2,21 +2,15 @@
 
 use fusenest_graph::fixed::Multiplier;
 use fusenest_kernel::{Binary, Lane, Target};
-use rustc_hash::FxHashMap;
 
 use super::float::FloatFormula;
-use crate::loops::{Access, BufferId, Buffers, Expr, Nest, Node, Program, Range, Scope, element};
+use crate::loops::{Access, Buffers, Expr, Nest, Node, Program, Range, Scope, element};
 
 /// Below this many points, finding a float formula takes longer than it could ever save.
 const WORTH_A_SEARCH: usize = 256;
 
 pub(crate) fn expand_rescales(program: &mut Program, target: Target) {
-    let mut expander = Expander {
-        buffers: std::mem::take(&mut program.buffers),
-        target,
-        derived: FxHashMap::default(),
-        may_search: true,
-    };
+    let mut expander = Expander { buffers: std::mem::take(&mut program.buffers), target, may_search: true };
     program.for_each_nest(|nest| expander.nest(nest));
     program.buffers = expander.buffers;
 }
@@ -24,8 +18,6 @@ pub(crate) fn expand_rescales(program: &mut Program, target: Target) {
 struct Expander {
     buffers: Buffers,
     target: Target,
-    /// Constants that have been made, so that nests with the same multipliers share them.
-    derived: FxHashMap<(Lane, Vec<i64>), BufferId>,
     may_search: bool,
 }
 
@@ -86,14 +78,10 @@ impl Expander {
     fn each<'a>(&mut self, rescale: &Rescale<'a>, lane: Lane, value: impl Fn(Multiplier) -> i64) -> Expr<'a> {
         let values: Vec<_> = rescale.multipliers.iter().map(|&multiplier| value(multiplier)).collect();
         match &rescale.access {
-            Some(access) if values.iter().any(|&value| value != values[0]) => {
-                let buffers = &mut self.buffers;
-                let made = self
-                    .derived
-                    .entry((lane, values))
-                    .or_insert_with_key(|(_, values)| buffers.add_values(lane, values));
-                rescale.x.scope.load(lane, Access { buffer: *made, ..access.clone() })
-            }
+            Some(access) if values.iter().any(|&value| value != values[0]) => rescale
+                .x
+                .scope
+                .load(lane, Access { buffer: self.buffers.add_values(lane, &values), ..access.clone() }),
             _ => rescale.x.scope.bits(lane, values[0]),
         }
     }
@@ -121,7 +109,9 @@ impl Expander {
             bounds.low < zero_point && x.range().low < 0 && multipliers.iter().any(|m| m.right_shift() > 0);
         // Keeping the high word drops one bit more, which a multiplier without a shift has to supply.
         let spare = u32::from(!is_signed);
-        let left = |m: Multiplier| m.left_shift() + spare.saturating_sub(m.right_shift());
+        let left = |m: Multiplier| {
+            if m.mantissa == 0 { 0 } else { m.left_shift() + spare.saturating_sub(m.right_shift()) }
+        };
         let addend = |m: Multiplier, zero_point: i64| match m.right_shift() {
             0 => ((1 << 30) + (i128::from(zero_point) << 31)) << spare,
             shift => (1 << 30) + ((2 * i128::from(zero_point) + 1) << (30 + shift)),

@@ -19,6 +19,7 @@ pub(crate) use fusenest_kernel::BufferId;
 use fusenest_kernel::Lane;
 pub(crate) use nest::{Extents, Nest, Part};
 pub(crate) use range::Range;
+use rustc_hash::FxHashMap;
 
 /// What a buffer is for.
 #[derive(Clone, Debug)]
@@ -63,12 +64,16 @@ pub(crate) enum Stmt {
 
 /// The buffers of a program, indexed by [`BufferId`].
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Buffers(pub Vec<Buffer>);
+pub(crate) struct Buffers {
+    pub all: Vec<Buffer>,
+    /// The constants that were made from values, so that equal ones are made once.
+    made: FxHashMap<Vec<u8>, BufferId>,
+}
 
 impl Buffers {
     pub fn add(&mut self, bytes: usize, role: Role) -> BufferId {
-        self.0.push(Buffer { bytes, role });
-        BufferId(self.0.len() - 1)
+        self.all.push(Buffer { bytes, role });
+        BufferId(self.all.len() - 1)
     }
 
     pub fn add_constant(&mut self, tensor: Tensor) -> BufferId {
@@ -77,9 +82,15 @@ impl Buffers {
 
     /// A constant of these integers, or of floats with these bits.
     pub fn add_values(&mut self, lane: Lane, values: &[i64]) -> BufferId {
-        let bytes: Vec<u8> =
-            values.iter().flat_map(|value| value.to_le_bytes().into_iter().take(lane.size())).collect();
-        self.add(bytes.len(), Role::Derived(bytes))
+        let mut bytes = Vec::with_capacity(values.len() * lane.size() + 8);
+        for value in values {
+            bytes.extend(value.to_le_bytes());
+            bytes.truncate(bytes.len() - 8 + lane.size());
+        }
+        *self.made.entry(bytes).or_insert_with_key(|bytes| {
+            self.all.push(Buffer { bytes: bytes.len(), role: Role::Derived(bytes.clone()) });
+            BufferId(self.all.len() - 1)
+        })
     }
 
     /// The bytes of a constant.
@@ -96,7 +107,7 @@ impl std::ops::Index<BufferId> for Buffers {
     type Output = Buffer;
 
     fn index(&self, id: BufferId) -> &Buffer {
-        &self.0[id.0]
+        &self.all[id.0]
     }
 }
 
@@ -143,7 +154,11 @@ impl Program {
 
 /// The bits of element `index` of `bytes`; a signed integer is extended.
 pub(crate) fn element(bytes: &[u8], lane: Lane, index: usize) -> i64 {
-    let mut word = [0; 8];
-    word[..lane.size()].copy_from_slice(&bytes[index * lane.size()..][..lane.size()]);
-    range::wrap(lane, i64::from_le_bytes(word))
+    let bits = match lane.size() {
+        1 => bytes[index].into(),
+        2 => i16::from_le_bytes(bytes.as_chunks().0[index]).into(),
+        4 => i32::from_le_bytes(bytes.as_chunks().0[index]).into(),
+        _ => i64::from_le_bytes(bytes.as_chunks().0[index]),
+    };
+    range::wrap(lane, bits)
 }

@@ -145,7 +145,7 @@ fn block(f: &mut Formatter<'_>, stmts: &[Stmt], indent: &str) -> fmt::Result {
 
 impl Display for Program {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        for (index, buffer) in self.buffers.0.iter().enumerate() {
+        for (index, buffer) in self.buffers.all.iter().enumerate() {
             let role = match buffer.role {
                 Role::Constant(_) | Role::Derived(_) => "constant".into(),
                 ref role => name(role),

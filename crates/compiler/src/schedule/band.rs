@@ -17,8 +17,11 @@ const SMALL_SCRATCH: usize = 16 << 10;
 /// The scratch that a band may take to repeat less work, or to read its weights less often.
 const LARGE_SCRATCH: usize = 64 << 10;
 
-/// The work that bands may do, in hundredths of what the nests do when they run whole.
-const MAX_WORK: usize = 125;
+/// A buffer of more bytes does not stay in the second-level cache.
+const CACHED: usize = 128 << 10;
+
+/// What it costs threads to meet, in the units of [`Nest::cost`].
+const MEETING: usize = 1 << 17;
 
 const MAX_NESTS: usize = 32;
 
@@ -102,7 +105,8 @@ pub(super) fn gather(stmts: Vec<Stmt>, stagings: &Stagings, buffers: &Buffers, t
             let nests = candidate.stages.iter().copied().chain([&root]);
             let is_private =
                 own.len() == count && nests.filter(|nest| nest.span(buffer).is_some()).count() == readers;
-            let is_cheap = own.iter().all(|(_, nest)| nest.parts[0].body.reduction().is_none());
+            let is_cheap =
+                own.iter().all(|(_, nest)| nest.parts.len() == 1 && nest.parts[0].body.reduction().is_none());
             let pays = is_cheap || threads > 1 || buffers[buffer].bytes > SMALL_SCRATCH;
             if !is_private || !pays || buffer == root.target() || candidate.stages.len() + count > MAX_NESTS {
                 continue;
@@ -111,7 +115,12 @@ pub(super) fn gather(stmts: Vec<Stmt>, stagings: &Stagings, buffers: &Buffers, t
             larger.stages.splice(0..0, own.iter().map(|&(_, nest)| nest));
             larger.staged.push(buffer);
             let group = larger.schedule(threads);
-            if group.is_worthwhile(buffers) {
+            let (bytes, apart) = (buffers[buffer].bytes, cost(own.iter().map(|&(_, nest)| nest)));
+            let saving = bytes.saturating_mul(if bytes > CACHED { 24 } else { 6 })
+                + MEETING * usize::from(group.tasks.len() > 1);
+            if group.is_small(buffers)
+                && group.cost() <= best.cost() + apart * if is_cheap { 3 } else { 1 } + saving as u128
+            {
                 pending.extend(own.iter().flat_map(|(_, nest)| nest.buffers()));
                 taken.extend(own.iter().map(|&(at, _)| at));
                 (candidate, best) = (larger, group);
@@ -125,15 +134,24 @@ pub(super) fn gather(stmts: Vec<Stmt>, stagings: &Stagings, buffers: &Buffers, t
 }
 
 impl Group {
-    fn is_worthwhile(&self, buffers: &Buffers) -> bool {
-        let cost =
-            |nests: &mut dyn Iterator<Item = &Nest>| nests.map(|nest| nest.cost() as u128).sum::<u128>();
-        let banded = cost(&mut self.tasks.iter().flatten().flat_map(|band| &band.nests));
-        let scratch: usize = self.staged.iter().map(|&(_, bytes)| bytes).sum();
-        let is_small = scratch <= LARGE_SCRATCH
-            || matches!(self.staged[..], [(only, _)] if 2 * scratch <= buffers[only].bytes);
-        is_small && 100 * banded <= MAX_WORK as u128 * cost(&mut self.nests.iter())
+    fn cost(&self) -> u128 {
+        cost(self.tasks.iter().flatten().flat_map(|band| &band.nests))
     }
+
+    /// Whether its scratch is small, or at least much smaller than what it stands in for.
+    fn is_small(&self, buffers: &Buffers) -> bool {
+        let scratch: usize = self.staged.iter().map(|&(_, bytes)| bytes).sum();
+        let whole =
+            self.staged.iter().map(|&(buffer, _)| buffers[buffer].bytes).fold(0, usize::saturating_add);
+        scratch <= LARGE_SCRATCH
+            || (scratch <= whole / 2
+                && (self.staged.len() == 1 || scratch <= whole / 16 && scratch <= 2 * CACHED))
+    }
+}
+
+/// The work of some calls, each of which also has to fetch its weights.
+fn cost<'a>(nests: impl Iterator<Item = &'a Nest>) -> u128 {
+    nests.map(|nest| nest.cost() as u128 + 2 * nest.weight_bytes() as u128).sum()
 }
 
 #[derive(Clone)]

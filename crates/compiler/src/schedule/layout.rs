@@ -67,7 +67,7 @@ impl Lives<'_> {
 
 impl Schedule {
     pub fn lay_out(self, limits: &Limits) -> Result<Plan, CompileError> {
-        let count = self.buffers.0.len();
+        let count = self.buffers.all.len();
         let mut lives = Lives { steps: &self.steps, lives: vec![None; count], touched: Vec::new(), now: 0 };
         lives.walk(&self.run);
         let mut tables = vec![None; count];
@@ -75,7 +75,7 @@ impl Schedule {
 
         let mut buffers = vec![Buffer { region: Region::Arena, offset: 0, bytes: 0 }; count];
         let (mut constant_bytes, mut interface_bytes, mut in_arena) = (0usize, 0usize, Vec::new());
-        for (index, (buffer, life)) in self.buffers.0.iter().zip(lives.lives).enumerate() {
+        for (index, (buffer, life)) in self.buffers.all.iter().zip(lives.lives).enumerate() {
             let bytes = buffer.bytes;
             let room = bytes.checked_next_multiple_of(ALIGNMENT).unwrap_or(usize::MAX);
             let next_in = |region, end: &mut usize| Buffer {

@@ -19,6 +19,9 @@ const MAX_TAPS: usize = 49;
 /// Weights of this many bytes stay in the first-level cache beside a band of the other operand.
 const CACHED_WEIGHTS: usize = 12 << 10;
 
+/// The other operand stays in the second-level cache up to this many bytes.
+const CACHED_DATA: usize = 192 << 10;
+
 /// How a contraction's loops are arranged.
 pub(super) struct Tiling {
     /// The loop that the lanes run along.
@@ -114,7 +117,10 @@ impl Vectorizer<'_> {
         // The larger operand is walked once, by the outer loops; the other is read again from the cache.
         let depth: usize = part.body.inner_extents().iter().product();
         let weights = width * depth * contraction.factor.size().max(weight.size());
-        let is_outermost = !is_lanewise && weights > CACHED_WEIGHTS;
+        let span = left.span(extents, part.body.inner_extents());
+        let data = (span.end - span.start) as usize * contraction.operands[0].1.size();
+        let is_outermost =
+            !is_lanewise && weights > CACHED_WEIGHTS && (data <= CACHED_DATA || weights > data);
         let position =
             if is_outermost { order.iter().position(|&dim| right.strides[dim] == 0) } else { None };
         order.splice(position.unwrap_or(order.len())..position.unwrap_or(order.len()), columns);

@@ -9,6 +9,7 @@ mod piece;
 mod reduce;
 mod store;
 mod view;
+mod winograd;
 
 use fusenest_graph::{DType, Origin, Tensor, geometry};
 use fusenest_kernel::Lane;
@@ -109,7 +110,11 @@ impl Lowering<'_> {
     pub fn constant(&mut self, tensor: &Tensor) -> Array {
         let (lane, count) = (lane_of(tensor.ty().dtype), tensor.ty().elements());
         let values = (0..count).map(|index| element(tensor.bytes(), lane, index).into());
-        let range = if count <= SEARCHED_ELEMENTS { Range::spanning(lane, values) } else { Range::of(lane) };
+        let range = if count <= SEARCHED_ELEMENTS && !lane.is_float() {
+            Range::spanning(lane, values)
+        } else {
+            Range::of(lane)
+        };
         match count {
             1 => Array::fill(tensor.shape(), lane, element(tensor.bytes(), lane, 0)),
             _ => Array::dense_within(self.constant_buffer(tensor), tensor.shape(), lane, range),

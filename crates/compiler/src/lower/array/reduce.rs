@@ -5,7 +5,7 @@ use fusenest_kernel::{Binary, Lane};
 
 use super::Array;
 use super::piece::Piece;
-use crate::loops::{Access, Body, BufferId, Expr, Indirection, Node, Range, Scope, Strides, element};
+use crate::loops::{Access, Body, BufferId, Expr, Indirection, Node, Range, Role, Scope, Strides, element};
 use crate::lower::Lowering;
 
 /// An array in memory. Its axes may be regrouped at will, and may overlap as windows do.
@@ -15,6 +15,8 @@ pub(in crate::lower) struct Strided {
     pub lane: Lane,
     pub offset: i64,
     pub strides: Vec<i64>,
+    /// The values that its integers can take.
+    pub range: Range,
 }
 
 impl Strided {
@@ -22,6 +24,7 @@ impl Strided {
         Self {
             buffer,
             lane,
+            range: Range::of(lane),
             offset: 0,
             strides: geometry::strides(shape).into_iter().map(|stride| stride as i64).collect(),
         }
@@ -38,12 +41,18 @@ impl Strided {
     }
 
     pub fn array(&self, shape: &[usize]) -> Array {
-        Array::whole(shape, Scope::build(|scope| scope.load(self.lane, self.access(shape.len()))))
+        Array::whole(
+            shape,
+            Scope::build(|scope| scope.load(self.lane, self.access(shape.len())).within(self.range)),
+        )
     }
 
     /// The elements at positions that `indices` add to. One that is out of range fails the run.
     pub fn gather(&self, shape: &[usize], indices: &[Indexing]) -> Array {
-        Array::whole(shape, Scope::build(|scope| scope.load(self.lane, self.indexed(scope, indices))))
+        Array::whole(
+            shape,
+            Scope::build(|scope| scope.load(self.lane, self.indexed(scope, indices)).within(self.range)),
+        )
     }
 
     pub(super) fn indexed(&self, scope: &Scope, indices: &[Indexing]) -> Access {
@@ -81,6 +90,7 @@ impl Array {
                 Node::Load(access) => Some(Strided {
                     buffer: access.buffer,
                     lane: self.lane,
+                    range: term.range,
                     offset: access.offset,
                     strides: access.strides.to_vec(),
                 }),
@@ -112,9 +122,14 @@ impl Lowering<'_> {
 
     pub fn in_memory(&mut self, x: Array) -> Strided {
         x.in_memory().unwrap_or_else(|| {
-            let (shape, lane) = (x.shape.clone(), x.lane);
-            Strided::dense(self.store(x, "its consumer needs it in memory"), &shape, lane)
+            self.note_unfused(&x, "its consumer needs it in memory");
+            self.store_dense(x, Role::Temporary)
         })
+    }
+
+    pub fn store_dense(&mut self, x: Array, role: Role) -> Strided {
+        let (shape, lane, range) = (x.shape.clone(), x.lane, x.range());
+        Strided { range, ..Strided::dense(self.store_as(x, role), &shape, lane) }
     }
 
     /// `x` as one expression without a reduction or indices of its own, and the operators in that.
@@ -167,11 +182,27 @@ impl Lowering<'_> {
         initial: Array,
         range: Range,
     ) -> Array {
+        if let Some(total) = self.by_winograd([a, b], extents, &initial, range) {
+            return total;
+        }
         let (first, initial) = self.simple(initial);
         let rank = initial.shape.len();
+        // With hardly any columns to fill the lanes, they had better run along the sum.
+        let columns: usize =
+            (0..rank).filter(|&axis| b.strides[axis] != 0).map(|axis| initial.shape[axis]).product();
+        let is_contiguous = [a, b].iter().all(|x| x.strides.last() == Some(&1)) && extents.last() >= Some(&8);
+        let is_narrow =
+            is_contiguous && if a.lane.is_float() { columns <= 2 && !self.is_exact } else { columns == 1 };
         let body = Scope::build(|scope| {
             let [a, b]: [Expr; 2] = [a, b].map(|x| scope.load(x.lane, x.access(rank)));
-            a.contract(b, extents, scope.import(&first), self.is_exact).within(range)
+            let first = scope.import(&first);
+            let total = match is_narrow {
+                true => {
+                    (a.cast(first.lane()) * b.cast(first.lane())).reduce(Binary::Add, extents, first, false)
+                }
+                false => a.contract(b, extents, first, self.is_exact),
+            };
+            total.within(range)
         });
         self.credited(Array::whole(&initial.shape, body), &[&initial])
     }

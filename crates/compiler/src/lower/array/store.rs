@@ -3,6 +3,7 @@
 use fusenest_graph::Origin;
 
 use super::piece::Piece;
+use super::view::MAX_PIECES;
 use super::{Array, Indexing, Strided};
 use crate::loops::{Access, BufferId, Nest, Part, Role, Scope, Stmt};
 use crate::lower::Lowering;
@@ -20,9 +21,19 @@ const MAX_BUFFERS: usize = 10;
 impl Lowering<'_> {
     /// Stores `x` in a buffer of its own, and notes why it could not be fused.
     pub fn store(&mut self, x: Array, reason: &'static str) -> BufferId {
+        self.note_unfused(&x, reason);
+        self.store_as(x, Role::Temporary)
+    }
+
+    pub(super) fn note_unfused(&mut self, x: &Array, reason: &'static str) {
         let last = x.pieces.iter().flat_map(|piece| &piece.sources).max();
         self.notes.unfused.extend(last.map(|&origin| (origin, reason)));
-        self.store_as(x, Role::Temporary)
+    }
+
+    /// Whether computing some of `x` again would repeat a reduction, its own or a staged one.
+    pub fn is_costly(&self, x: &Array) -> bool {
+        let is_staged = |access: &Access| matches!(self.buffers[access.buffer].role, Role::Staging);
+        x.has_reduction() || x.bodies().any(|body| body.accesses().any(is_staged))
     }
 
     /// The same array, read back from such a buffer.
@@ -53,17 +64,32 @@ impl Lowering<'_> {
         };
         let mut parts: Vec<(Part, Vec<Origin>)> = x.pieces.into_iter().map(nest).collect();
         parts.sort_by_key(|(part, _)| part.store().offset);
+        if parts.len() <= MAX_PIECES {
+            while let Some(first) = (0..parts.len())
+                .find(|&i| parts[i + 1..].iter().any(|other| are_twins(&parts[i].0, &other.0)))
+            {
+                let first = parts[first].0.clone();
+                let twins: Vec<_> = parts.extract_if(.., |(part, _)| are_twins(&first, part)).collect();
+                let mut together: Vec<_> = twins.iter().map(|(part, _)| part.clone()).collect();
+                together.iter_mut().for_each(|part| part.insert(first.extents.len(), 1));
+                self.push_nest(together, &twins);
+            }
+        }
         let mut rest = &parts[..];
         while !rest.is_empty() {
             let longer = (2..=rest.len()).map_while(|count| side_by_side(&rest[..count]));
-            let parts = longer.last().unwrap_or_else(|| vec![rest[0].0.clone()]);
-            let (taken, later) = rest.split_at(parts.len());
-            let mut sources: Vec<_> = taken.iter().flat_map(|(_, sources)| sources.iter().copied()).collect();
-            sources.sort_unstable();
-            sources.dedup();
-            self.block.push(Stmt::Nest(Nest { parts, sources }));
+            let together = longer.last().unwrap_or_else(|| vec![rest[0].0.clone()]);
+            let (taken, later) = rest.split_at(together.len());
+            self.push_nest(together, taken);
             rest = later;
         }
+    }
+
+    fn push_nest(&mut self, parts: Vec<Part>, from: &[(Part, Vec<Origin>)]) {
+        let mut sources: Vec<_> = from.iter().flat_map(|(_, sources)| sources.iter().copied()).collect();
+        sources.sort_unstable();
+        sources.dedup();
+        self.block.push(Stmt::Nest(Nest { parts, sources }));
     }
 
     /// Writes `x` over the elements of `target` at positions that `indices` add to.
@@ -79,6 +105,23 @@ impl Lowering<'_> {
         part.normalize();
         self.block.push(Stmt::Nest(Nest { parts: vec![part], sources: self.origin.into_iter().collect() }));
     }
+}
+
+/// Whether two parts compute alike from the same buffers, so that under the same loops they share work.
+fn are_twins(a: &Part, b: &Part) -> bool {
+    let is_simple =
+        |part: &Part| !part.body.is_copy() && part.body.reduction().is_none() && !part.body.is_indexed();
+    let reads = |part: &Part, other: &Part| {
+        part.body
+            .accesses()
+            .all(|x| other.body.accesses().any(|y| (x.buffer, &x.strides) == (y.buffer, &y.strides)))
+    };
+    a.extents == b.extents
+        && a.store().strides.last() == Some(&1)
+        && is_simple(a)
+        && is_simple(b)
+        && reads(a, b)
+        && reads(b, a)
 }
 
 /// The parts under common outer loops, if they write short runs of the same rows.

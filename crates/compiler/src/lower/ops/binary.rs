@@ -6,14 +6,14 @@ use fusenest_graph::quant::{self, Add, IntegerBinary};
 use fusenest_kernel::{Fault, Lane, Unary};
 
 use super::{Lowered, Operation};
-use crate::formula::Affine;
+use crate::formula::{Affine, Plane};
 use crate::library::Routine;
 use crate::loops::{Expr, Range};
 use crate::lower::Lowering;
 use crate::lower::array::Array;
 
 /// Below this many elements, proving a formula for a sum takes longer than it could save.
-const WORTH_A_PROOF: usize = 2048;
+const WORTH_A_PROOF: usize = 256;
 
 fn float_function<'a>(op: BinaryOp, a: Expr<'a>, b: Expr<'a>) -> Expr<'a> {
     match op {
@@ -72,16 +72,12 @@ fn plane(add: &Add, lane: Lane) -> Option<Affine> {
             * real(add.multiplier)
     });
     let offset = (0..2).map(|side| slopes[side] * f64::from(add.terms[side].zero_point)).sum::<f64>();
-    let domain = Range::of(lane);
-    let terms: [[i32; 256]; 2] = [0, 1].map(|side| {
-        std::array::from_fn(|i| sign(side) * add.terms[side].apply(domain.low as i32 + i as i32))
-    });
-    let exact = |a: i64, b: i64| {
-        let sum = terms[0][(a - domain.low) as u8 as usize] + terms[1][(b - domain.low) as u8 as usize];
-        add.output.store(add.multiplier.apply(sum)).into()
-    };
     let intercept = f64::from(add.output.zero_point) + 0.5 - offset;
-    Affine::of_plane(slopes, intercept, [domain; 2], Range::new(add.output.min, add.output.max), exact)
+    // Each term is off by less than one, and the sum is rounded once before its last shift.
+    let error = 2.0 * real(add.multiplier) + 2f64.powi(add.multiplier.exponent.min(0));
+    let (bounds, exact) =
+        (Range::new(add.output.min, add.output.max), |a, b| add.apply(a as i32, b as i32).into());
+    Affine::of_plane(Plane { slopes, intercept, error }, [Range::of(lane); 2], bounds, exact)
 }
 
 impl Lowering<'_> {

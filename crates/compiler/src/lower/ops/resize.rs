@@ -5,7 +5,7 @@ use fusenest_graph::op::ResizeOp;
 use fusenest_kernel::Lane;
 
 use super::Operation;
-use crate::loops::{Expr, Range};
+use crate::loops::{Expr, Range, Role};
 use crate::lower::Lowering;
 use crate::lower::array::{Array, Indexing, Strided};
 
@@ -101,17 +101,22 @@ impl Lowering<'_> {
         let ([p, q], [r, s]) = (rows.weights, columns.weights);
         if lane == Lane::U8 || (in_floats && self.is_exact) {
             // The interpreter's order of products: by the row's weight, then by the column's.
-            let x = self.map([node.operand(0)], |[x]| x.cast(work));
-            let x = self.in_memory(x);
-            let corner = |this: &mut Self, row: usize, column: usize, weight: &Array| {
-                let pixels =
-                    this.take(&x, from, &[(1, &rows.neighbours[row]), (2, &columns.neighbours[column])]);
-                [pixels, weight.clone()]
-            };
-            let [[a, p], [b, q], [c, _], [d, _]] =
-                [(0, 0, &p), (1, 0, &q), (0, 1, &p), (1, 1, &q)].map(|(i, j, w)| corner(self, i, j, w));
-            return self.map([a, b, c, d, p, q, r, s], |[a, b, c, d, p, q, r, s]| {
-                let sum = a * p * r + b * q * r + c * p * s + d * q * s;
+            let x = self.in_memory(node.operand(0));
+            let weighted = [(0, p), (1, q)].map(|(side, weight)| {
+                let pixels = self.take(&x, from, &[(1, &rows.neighbours[side])]);
+                self.map([pixels, weight], |[x, weight]| x.cast(work) * weight).with_axis(2)
+            });
+            let shape = [to[0], to[1], from[2], from[3]];
+            let both = self.concat(weighted.into(), 2);
+            let both = self.store_dense(both, Role::Staging);
+            let [a, b, c, d] = [(0, 0), (1, 0), (0, 1), (1, 1)].map(|(row, column)| {
+                let (strides, offset) = (&both.strides, row * both.strides[2]);
+                let side =
+                    Strided { offset, ..both.with_strides([strides[0], strides[1], strides[3], strides[4]]) };
+                self.take(&side, &shape, &[(2, &columns.neighbours[column])])
+            });
+            return self.map([a, b, c, d, r, s], |[a, b, c, d, r, s]| {
+                let sum = a * r + b * r + c * s + d * s;
                 if lane == Lane::U8 {
                     (sum + 0.5).cast(Lane::I32).saturate(lane, Range::of(lane))
                 } else {
@@ -123,7 +128,7 @@ impl Lowering<'_> {
         let x = self.in_memory(node.operand(0));
         let [a, b] = columns.neighbours.each_ref().map(|picks| self.take(&x, from, &[(2, picks)]));
         let across = self.map([a, b, r, s], |[a, b, r, s]| blend([a, b], [r, s]));
-        let (shape, range) = (across.shape.clone(), across.range());
+        let shape = across.shape.clone();
         let across = self.in_memory(across);
         let [a, b] = rows.neighbours.each_ref().map(|picks| self.take(&across, &shape, &[(1, picks)]));
         self.map([a, b, p, q], |[a, b, p, q]| {
@@ -131,7 +136,7 @@ impl Lowering<'_> {
                 return blend([a, b], [p, q]);
             }
             let wide = if lane.size() == 1 { Lane::I32 } else { Lane::I64 };
-            let sum = blend([a.within(range), b.within(range)], [p.cast(wide), q.cast(wide)]);
+            let sum = blend([a, b], [p.cast(wide), q.cast(wide)]);
             sum.round_shift(2 * Sampler::ONE.ilog2()).within(Range::of(lane)).cast(lane)
         })
     }

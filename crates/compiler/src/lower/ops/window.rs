@@ -26,11 +26,12 @@ impl Lowering<'_> {
         fill: i64,
         is_read_twice: bool,
     ) -> Strided {
-        let is_costly = is_read_twice && x.has_reduction();
+        // Bands of a batch are whole images, which share nothing.
+        let is_costly = is_read_twice && x.shape[0] == 1 && self.is_costly(&x);
         if is_costly && lane.size() > x.lane.size() && x.elements() * lane.size() > SMALL_IMAGE {
             x = self.stored(x, "its consumer reads overlapping windows of it");
         }
-        let role = if is_read_twice && x.has_reduction() { Role::Temporary } else { Role::Staging };
+        let role = if is_costly && self.is_costly(&x) { Role::Temporary } else { Role::Staging };
         if x.lane != lane {
             x = self.map([x], |[x]| x.cast(lane));
         }
@@ -38,9 +39,7 @@ impl Lowering<'_> {
         let shape = x.shape.clone();
         let is_contiguous =
             |at: &Strided| shape.last().is_none_or(|&size| size == 1) || at.strides.last() == Some(&1);
-        x.in_memory()
-            .filter(is_contiguous)
-            .unwrap_or_else(|| Strided::dense(self.store_as(x, role), &shape, lane))
+        x.in_memory().filter(is_contiguous).unwrap_or_else(|| self.store_dense(x, role))
     }
 
     /// The windows of an NHWC image that is padded with `fill`. The strides are those of the batch, the

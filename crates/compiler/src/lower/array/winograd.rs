@@ -1,0 +1,156 @@
+//! Contractions over 3×3 windows by Winograd's F(2×2, 3×3): 16 products for four results, not 36.
+//!
+//! In integers it is exact: the weights' transform is doubled along each axis so that it stays whole,
+//! and the results are divided by four.
+
+use fusenest_graph::geometry::Span;
+use fusenest_kernel::Lane;
+
+use super::{Array, Strided};
+use crate::loops::{Range, Role, element};
+use crate::lower::Lowering;
+
+/// With fewer channels on either side, the transforms cost more than the products that they save.
+const MIN_CHANNELS: usize = 16;
+
+/// With more pairs of channels, the transformed weights leave the cache.
+const MAX_CHANNEL_PAIRS: usize = 96 * 96;
+
+/// The fewest results that are worth the larger weights, for floats and for integers.
+const MIN_PIXELS: [usize; 2] = [64, 144];
+
+/// A tile's 16 values and a gap, which keeps neighbouring tiles out of the same cache set.
+const PITCH: usize = 17;
+
+/// The 16 transformed weights of a window. Each is four times too large.
+fn transformed<T: Copy + std::ops::Add<Output = T> + std::ops::Sub<Output = T>>(
+    taps: [[T; 3]; 3],
+) -> [T; 16] {
+    let spread = |[a, b, c]: [T; 3]| [a + a, a + b + c, a - b + c, c + c];
+    let rows = taps.map(spread);
+    let columns: [[T; 4]; 4] = std::array::from_fn(|j| spread(rows.map(|row| row[j])));
+    std::array::from_fn(|place| columns[place % 4][place / 4])
+}
+
+impl Lowering<'_> {
+    /// The result of [`contract`](Self::contract), if it is a convolution that gains from the method.
+    pub(super) fn by_winograd(
+        &mut self,
+        [a, b]: [&Strided; 2],
+        extents: &[usize],
+        initial: &Array,
+        range: Range,
+    ) -> Option<Array> {
+        let (&[batch, height, width, .., outputs], &[3, 3, inputs]) = (&initial.shape[..], extents) else {
+            return None;
+        };
+        let (rank, is_float) = (initial.shape.len(), a.lane.is_float());
+        let is_convolution = a.strides[1..3] == a.strides[rank..rank + 2]
+            && a.strides[rank - 1] == 0
+            && b.strides[..3] == [0; 3]
+            && initial.elements() == batch * height * width * outputs;
+        let pays = inputs.min(outputs) >= MIN_CHANNELS
+            && inputs * outputs <= MAX_CHANNEL_PAIRS
+            && batch * height * width >= MIN_PIXELS[usize::from(!is_float)]
+            && height.is_multiple_of(2)
+            && width.is_multiple_of(2);
+        // Bytes leave room for sums of four and of nine in 16 bits, and these few channels in 32.
+        let is_exact_enough =
+            if is_float { !self.is_exact } else { a.lane == Lane::I16 && a.range.magnitude() < 256 };
+        let weights = (is_convolution && pays && is_exact_enough)
+            .then(|| self.transformed_weights(b, rank, inputs, outputs))??;
+
+        let tiles = [batch, height / 2, width / 2];
+        let corner =
+            a.with_strides([a.strides[0], 2 * a.strides[1], 2 * a.strides[2], 0, a.strides[rank + 2]]);
+        let input = |i: usize, j: usize| {
+            let offset = a.offset + i as i64 * a.strides[1] + j as i64 * a.strides[2];
+            Strided { offset, ..corner.clone() }.array(&[&tiles[..], &[1, inputs]].concat())
+        };
+        let rows = [0, 1, 2, 3].map(|i| self.spread([0, 1, 2, 3].map(|j| input(i, j))));
+        let columns = [0, 1, 2, 3].map(|j| self.spread([0, 1, 2, 3].map(|i| rows[i][j].clone())));
+        let data = self.tiles_in_memory((0..16).map(|place| columns[place % 4][place / 4].clone()).collect());
+
+        let data = data.with_strides([&data.strides[..4], &[0, 1]].concat());
+        let zeros = Array::fill(&[&tiles[..], &[16, outputs]].concat(), initial.lane, 0);
+        let products = self.contract([&data, &weights], &[inputs], zeros, Range::of(initial.lane));
+        let products = self.tiles_in_memory(vec![products]).array(&[&tiles[..], &[16, outputs]].concat());
+        let product = |this: &mut Self, place: usize| {
+            this.slice(products.clone(), 3, Span { start: place, step: 1, len: 1 })
+        };
+        let rows = [0, 1, 2, 3].map(|i| {
+            let row = [0, 1, 2, 3].map(|j| product(self, 4 * i + j));
+            self.collect(row)
+        });
+        let columns = [0, 1].map(|j| self.collect([0, 1, 2, 3].map(|i| rows[i][j].clone())));
+        let rows = [0, 1].map(|i| self.interleave(vec![columns[0][i].clone(), columns[1][i].clone()], 2));
+        let sums = self.interleave(rows.into(), 1);
+        let sums = self.reshape(sums, &initial.shape);
+        Some(self.map([sums, initial.clone()], |[sum, initial]| {
+            (if is_float { sum } else { sum >> 2 } + initial).within(range)
+        }))
+    }
+
+    /// Constant weights, transformed, with the strides of the contraction that takes them.
+    fn transformed_weights(
+        &mut self,
+        b: &Strided,
+        rank: usize,
+        inputs: usize,
+        outputs: usize,
+    ) -> Option<Strided> {
+        let (bytes, lane) =
+            (self.buffers.contents(b.buffer)?, if b.lane.is_float() { Lane::F32 } else { Lane::I16 });
+        let (count, size) = (inputs * outputs, lane.size());
+        let mut all = vec![0; 16 * count * size];
+        for pair in 0..count {
+            let first = b.offset
+                + (pair / inputs) as i64 * b.strides[rank - 1]
+                + (pair % inputs) as i64 * b.strides[rank + 2];
+            let tap = |i: i64, j: i64| {
+                element(bytes, b.lane, (first + i * b.strides[rank] + j * b.strides[rank + 1]) as usize)
+            };
+            let taps = [0, 1, 2].map(|i| [0, 1, 2].map(|j| tap(i, j)));
+            if lane.is_float() {
+                let weights =
+                    transformed(taps.map(|row| row.map(|bits| f64::from(f32::from_bits(bits as u32)))));
+                (0..16).for_each(|place| {
+                    all.as_chunks_mut().0[place * count + pair] = (weights[place] as f32 / 4.0).to_le_bytes()
+                });
+            } else {
+                let weights = Some(transformed(taps))
+                    .filter(|_| taps.as_flattened().iter().all(|tap| tap.abs() < 256))?;
+                (0..16).for_each(|place| {
+                    all.as_chunks_mut().0[place * count + pair] = (weights[place] as i16).to_le_bytes()
+                });
+            }
+        }
+        let at =
+            Strided::dense(self.buffers.add(all.len(), Role::Derived(all)), &[16, outputs, inputs], lane);
+        Some(at.with_strides([&[0; 3], &at.strides[..]].concat()))
+    }
+
+    /// The transform of four inputs along one axis.
+    fn spread(&mut self, x: [Array; 4]) -> [Array; 4] {
+        [(0, 2), (1, 2), (2, 1), (1, 3)].map(|(i, j)| {
+            self.map([x[i].clone(), x[j].clone()], |[a, b]| if (i, j) == (1, 2) { a + b } else { a - b })
+        })
+    }
+
+    /// The two results of four products along one axis.
+    fn collect(&mut self, [a, b, c, d]: [Array; 4]) -> [Array; 2] {
+        [
+            self.map([a, b.clone(), c.clone()], |[a, b, c]| a + b + c),
+            self.map([b, c, d], |[b, c, d]| b - c - d),
+        ]
+    }
+
+    /// Stages arrays that make up the 16 places of each tile, along their fourth axis.
+    fn tiles_in_memory(&mut self, mut places: Vec<Array>) -> Strided {
+        let mut gap = Array::empty(&places[0].shape, places[0].lane);
+        gap.shape[3] = PITCH - 16;
+        places.push(gap);
+        let tiles = self.concat(places, 3);
+        self.store_dense(tiles, Role::Staging)
+    }
+}
