@@ -164,12 +164,6 @@ impl Nest {
         })
     }
 
-    /// The bytes that the right operand of its contraction takes once it is packed.
-    pub fn weight_bytes(&self) -> usize {
-        let part = &self.parts[0];
-        part.body.contraction().map_or(0, |(_, [_, weights])| part.visits(weights).saturating_mul(2))
-    }
-
     /// Each access, with the bytes from the lowest that it reaches to the highest.
     pub fn spans(&self) -> impl Iterator<Item = (&Access, Range<i64>)> {
         self.parts.iter().flat_map(|part| {
@@ -179,17 +173,6 @@ impl Nest {
                 Some((access, span.start * size..span.end * size))
             })
         })
-    }
-
-    /// The bytes of `buffer` from the lowest that it reaches to the highest.
-    pub fn span(&self, buffer: BufferId) -> Option<Range<i64>> {
-        let spans = self.spans().filter(|(access, _)| access.buffer == buffer).map(|(_, span)| span);
-        spans.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end))
-    }
-
-    /// Keeps a range of a shared loop's iterations.
-    pub fn restrict(&mut self, dim: usize, range: Range<usize>) {
-        self.parts.iter_mut().for_each(|part| part.restrict(dim, range.start, 1, range.len()));
     }
 
     /// Merges the shared loops wherever every part allows it, and drops the idle ones.
@@ -203,14 +186,6 @@ impl Nest {
                 self.parts.iter_mut().for_each(|part| part.merge(dim));
             }
         }
-    }
-
-    /// See [`Body::cost`].
-    pub fn cost(&self) -> usize {
-        self.parts
-            .iter()
-            .map(|part| part.points().saturating_mul(part.body.cost()))
-            .fold(0, usize::saturating_add)
     }
 
     /// The products that its contraction adds up.

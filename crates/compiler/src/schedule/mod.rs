@@ -1,9 +1,13 @@
 //! Turns loops into a plan: which nests run together, on how many threads, and in which memory.
 
 mod band;
+mod gather;
 mod layout;
+mod outline;
 mod place;
 mod split;
+
+use std::collections::hash_map::Entry;
 
 use fusenest_graph::Origin;
 use fusenest_kernel::{Argument, Call, Control, Footprint, Kernel, Step, Target, Task, writes_are_disjoint};
@@ -12,7 +16,9 @@ use rustc_hash::FxHashMap;
 use crate::CompileError;
 use crate::loops::{BufferId, Buffers, Nest, Program, Role, Stmt};
 use crate::vectorize::{Binding, Pattern, Table, vectorize};
-use band::{Band, Group, Item, Stagings};
+use band::Banded;
+use gather::Stagings;
+use outline::{Outline, Tile};
 
 /// What a step of the plan does, for reports and errors.
 #[derive(Clone, Debug, Default)]
@@ -65,28 +71,30 @@ pub(crate) fn schedule(program: Program, target: Target, threads: usize) -> Resu
 
 impl Schedule {
     fn block(&mut self, stmts: Vec<Stmt>, stagings: &Stagings) -> Result<Vec<Control>, CompileError> {
-        let mut controls = Vec::new();
-        for item in band::gather(stmts, stagings, &self.buffers, self.threads) {
-            controls.push(match item {
-                Item::Group(group) => self.group(group)?,
-                Item::Other(Stmt::Interpret { fallback, origin, inputs, outputs }) => {
-                    let bytes = inputs.iter().chain(&outputs).map(|&id| self.buffers[id].bytes as u64).sum();
-                    let info =
-                        StepInfo { sources: vec![origin], products: 0, bytes, fallback: Some(fallback) };
-                    self.step(Step::Host { inputs, outputs }, info)
+        let (mut controls, mut nests) = (Vec::new(), Vec::new());
+        for stmt in stmts.into_iter().map(Some).chain([None]) {
+            if !matches!(stmt, Some(Stmt::Nest(_))) {
+                for group in stagings.gather(&std::mem::take(&mut nests), &self.buffers, self.threads) {
+                    controls.push(self.group(&group)?);
                 }
-                Item::Other(Stmt::If { condition, then, otherwise }) => Control::If {
-                    condition,
-                    then: self.block(then, stagings)?,
-                    otherwise: self.block(otherwise, stagings)?,
-                },
-                Item::Other(Stmt::While { test, condition, body }) => Control::While {
-                    test: self.block(test, stagings)?,
-                    condition,
-                    body: self.block(body, stagings)?,
-                },
-                Item::Other(Stmt::Nest(_)) => continue,
-            });
+            }
+            match stmt {
+                Some(Stmt::Nest(nest)) => nests.push(Outline::new(nest)),
+                Some(Stmt::Interpret { fallback, origin, inputs, outputs }) => {
+                    let bytes = inputs.iter().chain(&outputs).map(|&id| self.buffers[id].bytes as u64).sum();
+                    let info = StepInfo { sources: vec![origin], products: 0, bytes, fallback: Some(fallback) };
+                    controls.push(self.step(Step::Host { inputs, outputs }, info));
+                }
+                Some(Stmt::If { condition, then, otherwise }) => {
+                    let (then, otherwise) = (self.block(then, stagings)?, self.block(otherwise, stagings)?);
+                    controls.push(Control::If { condition, then, otherwise });
+                }
+                Some(Stmt::While { test, condition, body }) => {
+                    let (test, body) = (self.block(test, stagings)?, self.block(body, stagings)?);
+                    controls.push(Control::While { test, condition, body });
+                }
+                None => {}
+            }
         }
         Ok(controls)
     }
@@ -97,60 +105,53 @@ impl Schedule {
         Control::Step(self.steps.len() - 1)
     }
 
-    fn group(&mut self, Group { nests, staged, tasks, pitch }: Group) -> Result<Control, CompileError> {
-        let mut offset = 0;
-        for &(buffer, bytes) in &staged {
+    fn group(&mut self, banded: &Banded) -> Result<Control, CompileError> {
+        let (Banded { group, tasks, pitch }, mut offset) = (banded, 0);
+        for (&buffer, bytes) in group.staged.iter().zip(banded.scratch()) {
             self.scratch.insert(buffer, (offset, bytes));
             offset += bytes.next_multiple_of(fusenest_kernel::ALIGNMENT);
         }
-        let mut calls: Vec<Task> = Vec::new();
-        for bands in tasks {
-            let mut task = Task::new();
-            for Band { nests, starts } in bands {
-                for nest in nests {
-                    let mut call = self.call(nest)?;
-                    for argument in &mut call.arguments {
-                        argument.offset -=
-                            staged.iter().position(|each| each.0 == argument.buffer).map_or(0, |i| starts[i]);
-                    }
-                    task.push(call);
+        let mut callers: Vec<_> = group.nests.iter().map(|nest| Caller::new(nest, &self.buffers)).collect();
+        let mut calls: Vec<Task> = vec![Task::new(); tasks.len()];
+        for (task, band) in tasks.iter().enumerate().flat_map(|(task, bands)| bands.iter().map(move |band| (task, band))) {
+            for (nest, tile) in &band.tiles {
+                let mut call = callers[*nest].call(tile, self)?;
+                for argument in &mut call.arguments {
+                    let staged = group.staged.iter().position(|&buffer| buffer == argument.buffer);
+                    argument.offset -= staged.map_or(0, |index| band.windows[index].start);
                 }
+                calls[task].push(call);
             }
-            calls.push(task);
         }
+        let nests = || group.nests.iter().map(|outline| &outline.nest);
         let is_shared = |buffer| !self.scratch.contains_key(&buffer);
-        let proof = [None, pitch].into_iter().find(|&pitch| {
+        let proof = [None, *pitch].into_iter().find(|&pitch| {
             calls.len() < 2 || writes_are_disjoint(&calls, pitch, &self.footprints, is_shared)
         });
         let tasks = if proof.is_some() { calls } else { vec![calls.concat()] };
 
-        let mut sources: Vec<_> = nests.iter().flat_map(|nest| nest.sources.iter().copied()).collect();
+        let mut sources: Vec<_> = nests().flat_map(|nest| nest.sources.iter().copied()).collect();
         sources.sort_unstable();
         sources.dedup();
-        let bytes = nests
-            .iter()
-            .flat_map(Nest::traffic)
+        let bytes = nests().flat_map(Nest::traffic)
             .filter(|&(buffer, _)| is_shared(buffer))
             .map(|(_, bytes)| bytes)
             .sum();
         let info =
-            StepInfo { sources, products: nests.iter().map(Nest::products).sum(), bytes, fallback: None };
+            StepInfo { sources, products: nests().map(Nest::products).sum(), bytes, fallback: None };
         Ok(self.step(Step::Kernels { tasks, pitch: proof.flatten() }, info))
     }
 
     fn call(&mut self, nest: Nest) -> Result<Call, CompileError> {
         let (pattern, variables) = Pattern::of(nest, &self.buffers);
-        if !self.patterns.contains_key(&pattern) {
-            let made = self.kernel(&pattern)?;
-            self.patterns.insert(pattern.clone(), made);
-        }
-        let (kernel, parameters) = &self.patterns[&pattern];
+        let known = self.patterns.get(&pattern).cloned();
+        let (kernel, parameters) = known.map_or_else(|| self.kernel(pattern), Ok)?;
         let arguments: Vec<Argument> = parameters.iter().map(|&buffer| variables.argument(buffer)).collect();
-        Ok(Call { kernel: *kernel, arguments })
+        Ok(Call { kernel, arguments })
     }
 
-    fn kernel(&mut self, pattern: &Pattern) -> Result<(usize, Vec<BufferId>), CompileError> {
-        let (kernel, bindings) = vectorize(pattern, &self.buffers, self.target);
+    fn kernel(&mut self, pattern: Pattern) -> Result<(usize, Vec<BufferId>), CompileError> {
+        let (kernel, bindings) = vectorize(&pattern, &self.buffers, self.target);
         let buffer = |binding| match binding {
             Binding::Buffer(buffer) => buffer,
             Binding::Table(table) => *self
@@ -158,14 +159,48 @@ impl Schedule {
                 .entry(table)
                 .or_insert_with_key(|table| self.buffers.add(table.bytes(), Role::Temporary)),
         };
-        let parameters = bindings.into_iter().map(buffer).collect();
+        let parameters: Vec<_> = bindings.into_iter().map(buffer).collect();
         let next = self.kernels.len();
         let entry = self.kernels.entry(kernel);
-        if let std::collections::hash_map::Entry::Vacant(new) = &entry
+        if let Entry::Vacant(new) = &entry
             && self.threads > 1
         {
             self.footprints.push(Footprint::of(new.key())?);
         }
-        Ok((*entry.or_insert(next), parameters))
+        let made = (*entry.or_insert(next), parameters);
+self.patterns.insert(pattern, made.clone());
+Ok(made)
+    }
+}
+
+/// Makes the calls for a nest's tiles. Most are an earlier one with other arguments.
+struct Caller<'a> {
+    nest: &'a Outline,
+    can_slide: Vec<bool>,
+    /// The calls so far, by their tile as it would be at the start of each loop that it can slide along.
+    calls: FxHashMap<Tile, Call>,
+}
+
+impl<'a> Caller<'a> {
+    fn new(nest: &'a Outline, buffers: &Buffers) -> Self {
+        let can_slide = (0..nest.nest.extents().len()).map(|dim| nest.can_slide(dim, buffers)).collect();
+        Self { nest, can_slide, calls: FxHashMap::default() }
+    }
+
+    fn call(&mut self, tile: &Tile, schedule: &mut Schedule) -> Result<Call, CompileError> {
+        let slid = tile.iter().zip(&self.can_slide).map(|(range, &slides)| if slides { 0..range.len() } else { range.clone() });
+        let mut call = match self.calls.entry(slid.collect()) {
+            Entry::Occupied(known) => known.get().clone(),
+            Entry::Vacant(new) => {
+                let call = schedule.call(self.nest.cut_to(new.key()))?;
+                new.insert(call).clone()
+            }
+        };
+        for dim in (0..tile.len()).filter(|&dim| self.can_slide[dim] && tile[dim].start > 0) {
+            for argument in &mut call.arguments {
+                argument.offset += tile[dim].start as i64 * self.nest.stride(dim, argument.buffer).unwrap_or(0);
+            }
+        }
+        Ok(call)
     }
 }

@@ -1,5 +1,7 @@
 //! Makes a vector out of bytes that lie anywhere in memory and in other vectors.
 
+use std::rc::Rc;
+
 use fusenest_kernel::{Address, BLOCK, Bytes, Lane, Load, MAX_WIDTH, Op, Vector, pick};
 use smallvec::SmallVec;
 
@@ -43,7 +45,7 @@ impl Slot {
     }
 }
 
-pub(super) type Slots = SmallVec<[Slot; 32]>;
+pub(super) type Slots = Vec<Slot>;
 
 /// The values of an expression at a list of points.
 #[derive(Clone)]
@@ -51,7 +53,7 @@ pub(super) enum Lanes {
     /// In order, filling one vector after another.
     Packed(Vectors),
     /// Wherever they happen to be. They are moved only when something computes with them.
-    Scattered(Slots),
+    Scattered(Rc<[Slot]>),
 }
 
 /// The first of `slots`, if the others follow it at steps of `size`, starting over after `period`.
@@ -61,12 +63,26 @@ pub(super) fn run(slots: &[Slot], size: usize, period: usize) -> Option<Slot> {
     slots.iter().enumerate().all(follows).then_some(first)
 }
 
+/// The mask that makes the elements at `slots` of `vector`, if they all lie there.
+fn permutation(vector: Vector, slots: &[Slot], size: usize) -> Option<Bytes> {
+    let mut mask = [pick::ANY; MAX_WIDTH];
+    for (entries, slot) in mask.chunks_mut(size).zip(slots) {
+        match *slot {
+            Slot::Any => {}
+            Slot::Zero => entries.fill(pick::ZERO),
+            Slot::Register(own, first) if own == vector => entries.iter_mut().zip(first..).for_each(|(entry, byte)| *entry = byte),
+            _ => return None,
+        }
+    }
+    Some(mask)
+}
+
 impl Vectorizer<'_> {
     /// Where each of `count` lanes is.
-    pub(super) fn slots(&self, lanes: &Lanes, lane: Lane, count: usize) -> Slots {
+    pub(super) fn slots(&self, lanes: &Lanes, lane: Lane, count: usize) -> Rc<[Slot]> {
         let (width, size) = (self.target.width, lane.size());
         match lanes {
-            Lanes::Scattered(slots) => slots.clone(),
+            Lanes::Scattered(slots) => Rc::clone(slots),
             Lanes::Packed(vectors) => (0..count)
                 .map(|i| Slot::Register(vectors[i * size / width], (i * size % width) as u8))
                 .collect(),
@@ -97,6 +113,11 @@ impl Vectorizer<'_> {
                 return self.op(Op::Load(Load::Splat(period as u8), address));
             }
         }
+        if let Some(Slot::Register(vector, _)) = slots.iter().copied().find(|&slot| slot != Slot::Any)
+            && let Some(mask) = permutation(vector, slots, size)
+        {
+            return self.shuffle(vector, vector, mask);
+        }
         let bytes: [Slot; MAX_WIDTH] =
             std::array::from_fn(|i| slots.get(i / size).map_or(Slot::Any, |s| s.plus(i % size)));
         self.shuffle_together(&bytes[..width])
@@ -107,15 +128,6 @@ impl Vectorizer<'_> {
         let mut mask: Bytes =
             std::array::from_fn(|i| if bytes.get(i) == Some(&Slot::Zero) { pick::ZERO } else { pick::ANY });
         let needed = || bytes.iter().enumerate().filter(|(_, slot)| !matches!(slot, Slot::Any | Slot::Zero));
-        let Some((_, &first)) = needed().next() else { return self.splat(Lane::I8, 0) };
-        if let Slot::Register(vector, _) = first
-            && needed().all(|(_, slot)| slot.is_in_same_place(first))
-        {
-            for (i, slot) in needed() {
-                mask[i] = if let Slot::Register(_, byte) = slot { *byte } else { pick::ANY };
-            }
-            return self.shuffle(vector, vector, mask);
-        }
         let mut merged: Option<Vector> = None;
         let sources = self.source_blocks(bytes);
         for (n, blocks) in sources.iter().enumerate() {

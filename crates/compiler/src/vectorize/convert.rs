@@ -26,7 +26,7 @@ impl Vectorizer<'_> {
             let vector = self.op(Op::Convert(from, to, source));
             converted.extend((0..slots.len()).map(|i| Slot::Register(vector, (i * to.size()) as u8)));
         }
-        Lanes::Scattered(converted)
+        Lanes::Scattered(converted.into())
     }
 
     /// Extends integers, or keeps their low bytes.

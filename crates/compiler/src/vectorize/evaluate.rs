@@ -91,7 +91,7 @@ impl Vectorizer<'_> {
                     .map(|(&slot, point)| point.map_or(Slot::Zero, |_| slot));
                 let mut live: Slots = live.collect();
                 live.resize(live.len().next_multiple_of(self.lanes(site.lane(mask))), Slot::Zero);
-                for mask in self.pack(&Lanes::Scattered(live), site.lane(mask)) {
+                for mask in self.pack(&Lanes::Scattered(live.into()), site.lane(mask)) {
                     self.builder.check(mask, fault);
                 }
                 self.evaluate(site, x)

@@ -11,19 +11,19 @@ pub(super) const TILED_LOOPS: usize = 4;
 pub(super) type Point = Option<[u16; TILED_LOOPS]>;
 
 /// For each lane, an offset in elements.
-pub(super) type Offsets = SmallVec<[Option<i64>; 32]>;
+pub(super) type Offsets = Vec<Option<i64>>;
 
 #[derive(Clone)]
 pub(super) struct Points {
     /// The loop that each index belongs to.
     dims: SmallVec<[usize; TILED_LOOPS]>,
-    pub list: SmallVec<[Point; 32]>,
+    pub list: Vec<Point>,
 }
 
 impl Points {
     /// A tile with this size along each loop, in row-major order.
     pub fn tile(sizes: impl IntoIterator<Item = (usize, usize)>) -> Self {
-        let single = Self { dims: SmallVec::new(), list: smallvec::smallvec![Some([0; TILED_LOOPS])] };
+        let single = Self { dims: SmallVec::new(), list: vec![Some([0; TILED_LOOPS])] };
         sizes.into_iter().fold(single, |points, (dim, size)| points.times(dim, size, size))
     }
 
@@ -37,10 +37,9 @@ impl Points {
             point.get_mut(slot).into_iter().for_each(|own| *own = index as u16);
             Some(point)
         };
-        Self {
-            dims,
-            list: self.list.iter().flat_map(|&point| (0..lanes).map(move |i| moved(point, i))).collect(),
-        }
+        let mut list = Vec::with_capacity(self.len() * lanes);
+        self.list.iter().for_each(|&point| list.extend((0..lanes).map(|i| moved(point, i))));
+        Self { dims, list }
     }
 
     pub fn len(&self) -> usize {
@@ -54,7 +53,7 @@ impl Points {
     }
 
     pub fn chunks(&self, size: usize) -> impl Iterator<Item = Self> {
-        self.list.chunks(size).map(|list| Self { dims: self.dims.clone(), list: SmallVec::from_slice(list) })
+        self.list.chunks(size).map(|list| Self { dims: self.dims.clone(), list: list.to_vec() })
     }
 
     /// How far `access` is at each point from where it is at the tile's first.

@@ -109,10 +109,10 @@ impl Vectorizer<'_> {
             for row in rows.chunks(1) {
                 let points = row.times(last, sizes[last], sizes[last]);
                 let lanes = this.evaluate(&mut Site::new(part, &points), term);
-                let mut slots = this.slots(&lanes, lane, points.len());
+                let mut slots = this.slots(&lanes, lane, points.len()).to_vec();
                 let idle = |i: usize| Slot::Register(neutral, (i * lane.size() % this.target.width) as u8);
                 slots.extend((points.len()..width).map(idle));
-                terms.extend(this.pack(&Lanes::Scattered(slots), lane));
+                terms.extend(this.pack(&Lanes::Scattered(slots.into()), lane));
             }
             this.fold(op, lane, &terms, &sums)
         });
@@ -121,7 +121,7 @@ impl Vectorizer<'_> {
             let [low, high] = [0, width / 2].map(|skip| {
                 let half: Slots =
                     slots.chunks(width).flat_map(|row| row[skip..][..width / 2].iter().copied()).collect();
-                self.pack(&Lanes::Scattered(half), lane)
+                self.pack(&Lanes::Scattered(half.into()), lane)
             });
             (sums, width) = (self.fold(op, lane, &high, &low), width / 2);
         }

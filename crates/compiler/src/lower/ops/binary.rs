@@ -140,7 +140,8 @@ impl Lowering<'_> {
     }
 
     pub(super) fn compare(&mut self, node: &Operation, comparison: Comparison) -> Lowered {
-        let (dtype, terms) = (node.types[0].dtype, quant::Compare::new(node.types[0], node.types[1]));
+        let (dtype, terms) =
+            (node.types[0].dtype, quant::Compare::new(comparison, node.types[0], node.types[1]));
         Ok(self.map([node.operand(0), node.operand(1)], |operands| {
             let [a, b] = [0, 1].map(|side| match terms {
                 _ if dtype.is_float() => operands[side].widened(),

@@ -16,20 +16,24 @@ pub(super) struct Weights {
     range: Range,
 }
 
-/// The sum of the negative weights and of the positive ones, along some strides.
-fn signed_sums<T: Copy + Into<i32>>(weights: &[T], start: i64, loops: &[(usize, i64)]) -> [i64; 2] {
-    let of_run = |run: &mut dyn Iterator<Item = [i64; 2]>| run.fold([0, 0], |[a, b], [c, d]| [a + c, b + d]);
+/// Adds the negative weights and the positive ones to `sums`, along some loops with their strides.
+fn add_signed<T: Copy + Into<i32>>(sums: &mut [i64; 2], weights: &[T], start: i64, loops: &[(usize, i64)]) {
+    let mut add = |run: &[T]| {
+        let (all, up) = run.iter().fold((0, 0), |(all, up): (i32, i32), &w| (all + w.into(), up + w.into().max(0)));
+        *sums = [sums[0] + i64::from(all - up), sums[1] + i64::from(up)];
+    };
     match *loops {
-        [(extent, 1)] => of_run(&mut weights[start as usize..][..extent].chunks(1 << 15).map(|chunk| {
-            let (all, up) =
-                chunk.iter().fold((0, 0), |(all, up): (i32, i32), &w| (all + w.into(), up + w.into().max(0)));
-            [(all - up).into(), up.into()]
-        })),
-        [(extent, stride), ref inner @ ..] => {
-            of_run(&mut (0..extent as i64).map(|i| signed_sums(weights, start + i * stride, inner)))
-        }
-        [] => [weights[start as usize].into().min(0).into(), weights[start as usize].into().max(0).into()],
+        [] => add(&weights[start as usize..][..1]),
+        [(extent, 1)] => weights[start as usize..][..extent].chunks(1 << 15).for_each(add),
+        [(extent, stride)] => (0..extent as i64).for_each(|i| add(&weights[(start + i * stride) as usize..][..1])),
+        [(extent, stride), ref inner @ ..] => (0..extent as i64).for_each(|i| add_signed(sums, weights, start + i * stride, inner)),
     }
+}
+
+fn signed_sums<T: Copy + Into<i32>>(weights: &[T], start: i64, loops: &[(usize, i64)]) -> [i64; 2] {
+    let mut sums = [0; 2];
+    add_signed(&mut sums, weights, start, loops);
+    sums
 }
 
 impl Lowering<'_> {
