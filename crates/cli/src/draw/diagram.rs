@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use fusenest::{Origin, Step, Subgraph, TensorInfo};
+use fusenest::{Operator, Origin, Step, Subgraph, TensorInfo};
 
 use crate::terminal::{printable, shortened};
 
@@ -87,7 +87,7 @@ impl Diagram {
         let mut builder = Builder::default();
         for (index, step) in steps.iter().enumerate() {
             for &origin in &step.operators {
-                builder.steps_of.entry(origin).or_default().push(index);
+                builder.steps_of.entry(origin).or_default().push((index, step.macs));
             }
         }
         for (index, subgraph) in subgraphs.iter().enumerate() {
@@ -111,7 +111,8 @@ impl Diagram {
 
 #[derive(Default)]
 struct Builder {
-    steps_of: HashMap<Origin, Vec<usize>>,
+    /// The index and the multiply-accumulates of each step that an operator is part of.
+    steps_of: HashMap<Origin, Vec<(usize, u64)>>,
     nodes: Vec<Node>,
     places: Vec<Place>,
     edges: Vec<Edge>,
@@ -146,7 +147,7 @@ impl Builder {
             let node = Node { kind, title: short(&operator.name), detail, ..Node::default() };
             let results: Vec<_> =
                 operator.outputs.iter().copied().filter(|&tensor| is_used[tensor]).collect();
-            self.add(graph, node, Some(operator.origin), &operator.inputs, &results);
+            self.add(graph, node, Some(operator), &operator.inputs, &results);
         }
         for &output in &graph.outputs {
             self.add(graph, port("output", &graph.tensors[output]), None, &[output], &[]);
@@ -154,12 +155,13 @@ impl Builder {
     }
 
     /// An operator may be part of several steps. It is drawn in the first one that does not come
-    /// before any of its operands, so that the groups have no cycles.
+    /// before any of its operands, so that the groups have no cycles. Of those, one that does its
+    /// multiplications goes before one that only prepares their operands.
     fn add(
         &mut self,
         graph: &Subgraph,
         node: Node,
-        origin: Option<Origin>,
+        operator: Option<&Operator>,
         operands: &[usize],
         results: &[usize],
     ) {
@@ -169,11 +171,13 @@ impl Builder {
             self.edges.push(Edge { from, result, to: id });
             earliest = earliest.max(self.places[from]);
         }
-        let steps = origin.and_then(|origin| self.steps_of.get(&origin)).into_iter().flatten();
-        let mut places = steps.map(|&step| Place { step: Some(step), lone_node: None, ..earliest });
-        self.places.push(
-            places.find(|&place| place >= earliest).unwrap_or(Place { lone_node: Some(id), ..earliest }),
-        );
+        let steps = operator.and_then(|operator| self.steps_of.get(&operator.origin)).into_iter().flatten();
+        let own_macs = operator.map(|operator| operator.macs).filter(|&macs| macs > 0);
+        let place = steps
+            .map(|&(step, macs)| (Place { step: Some(step), lone_node: None, ..earliest }, macs))
+            .filter(|&(place, _)| place >= earliest)
+            .min_by_key(|&(_, macs)| own_macs.map(|own| own.abs_diff(macs)));
+        self.places.push(place.map_or(Place { lone_node: Some(id), ..earliest }, |(place, _)| place));
         self.sources.extend(results.iter().enumerate().map(|(result, &tensor)| (tensor, (id, result))));
         let results: Vec<_> = results.iter().map(|&tensor| shape(&graph.tensors[tensor])).collect();
         let longest_result = results.iter().map(|shape| shape.chars().count()).max().unwrap_or(0);

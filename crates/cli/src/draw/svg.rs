@@ -181,8 +181,7 @@ fn label_pitch(node: &Node) -> f64 {
 
 fn size(node: &Node) -> Point {
     let labels = label_pitch(node) * (node.results.len() + 1) as f64;
-    let y = NODE_HEIGHT + if node.results.is_empty() { 0.0 } else { LABEL_HEIGHT };
-    Point { x: title_width(node).max(labels), y }
+    Point { x: title_width(node).max(labels), y: NODE_HEIGHT + LABEL_HEIGHT }
 }
 
 /// Where a result leaves a node. The results are centred under it.

@@ -41,6 +41,30 @@ fn says_what_is_interpreted() {
 }
 
 #[test]
+fn explains_what_was_fused() {
+    let sandbox = Sandbox::new();
+    let text = sandbox.ok("inspect digits.tflite --explain");
+    assert_has(
+        &text,
+        &["Runs wholly compiled", "CONV_2D #0 + CONCATENATION #2", "LOGISTIC #4 + MUL #5", "Not fused"],
+    );
+    let facts = sandbox.json("inspect digits.tflite --json");
+    assert_eq!(facts["interpreted_ops"], 0);
+    assert_has(&text, &[facts["unfused"][0]["reason"].as_str().unwrap()]);
+}
+
+#[test]
+fn prints_each_stage() {
+    let sandbox = Sandbox::new();
+    let stages = ["graph", "loops", "kernels", "clif", "asm"];
+    let texts = stages.map(|stage| sandbox.ok(&format!("inspect add.tflite --stage {stage}")));
+    assert_has(&texts[0], &["add(v0, v1)"]);
+    assert_has(&texts[3], &["fadd"]);
+    assert!(texts.windows(2).all(|pair| pair[0] != pair[1] && !pair[1].trim().is_empty()));
+    sandbox.refuses("inspect add.tflite --stage asm --backend interpreter", &["interpreter"]);
+}
+
+#[test]
 fn draws_a_model() {
     let sandbox = Sandbox::new();
     let steps =
