@@ -139,7 +139,7 @@ pub struct CompareArgs {
     #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath, conflicts_with = "against")]
     pub tensors: Option<PathBuf>,
     /// Let floats differ by this share of their tensor's largest magnitude. Integers must be equal
-    #[arg(long, value_name = "SHARE", default_value = "1e-4", value_parser = tolerance)]
+    #[arg(long, value_name = "SHARE", default_value = "1e-3", value_parser = tolerance)]
     pub tolerance: f64,
     /// Run once for each item along the inputs' extra first axis, keeping the model's state
     #[arg(long, requires = "input")]

@@ -14,6 +14,9 @@ use crate::npy::{Number, Scalar};
 use crate::session::Session;
 use crate::terminal::{self, BOLD, Stdout, plural};
 
+/// A tensor whose floats all cancel to nearly zero is judged as if it had this magnitude.
+const LEAST_MAGNITUDE: f64 = 0.01;
+
 /// What the first run is compared with.
 enum Other {
     Run(Box<Instance>),
@@ -137,8 +140,11 @@ impl Difference {
     fn between(view: &TensorView<'_>, scalar: Scalar, bytes: &[u8], tolerance: f64) -> Option<Self> {
         let ours = Scalar::from(view.ty().dtype).numbers(view.bytes());
         let magnitudes = ours.clone().map(|x| x.to_f64().abs()).filter(|x| x.is_finite());
-        let allowed =
-            if view.ty().dtype.is_float() { tolerance * magnitudes.fold(0.0, f64::max) } else { 0.0 };
+        let allowed = if view.ty().dtype.is_float() {
+            tolerance * magnitudes.fold(LEAST_MAGNITUDE, f64::max)
+        } else {
+            0.0
+        };
         let gaps =
             ours.zip(scalar.numbers(bytes)).enumerate().map(|(index, (a, b))| (gap(a, b), index, [a, b]));
         let differing = gaps.filter(|&(gap, ..)| gap > allowed);
