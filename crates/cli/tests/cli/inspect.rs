@@ -58,7 +58,7 @@ fn prints_each_stage() {
     let sandbox = Sandbox::new();
     let stages = ["graph", "loops", "kernels", "clif", "asm"];
     let texts = stages.map(|stage| sandbox.ok(&format!("inspect add.tflite --stage {stage}")));
-    assert_has(&texts[0], &["add(v0, v1)"]);
+    assert_has(&texts[0], &["= add", "(v0, v1)"]);
     assert_has(&texts[3], &["fadd"]);
     assert!(texts.windows(2).all(|pair| pair[0] != pair[1] && !pair[1].trim().is_empty()));
     sandbox.refuses("inspect add.tflite --stage asm --backend interpreter", &["interpreter"]);
