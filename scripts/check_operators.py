@@ -21,9 +21,7 @@ from operators import FORMS, Case, Draw, Form, oracles
 from operators.case import Array
 
 
-def draw_case(
-    form: Form, seed: int, index: int, *, small: bool = False, computed_parameters: bool = False
-) -> Case:
+def draw_case(form: Form, seed: int, index: int, *, small: bool = False, computed_parameters: bool = False) -> Case:
     draw = Draw([seed, index, zlib.crc32(form.name.encode())], small, computed_parameters)
     return form.generate(draw, form.operator, form.kind)
 
@@ -37,11 +35,7 @@ def consult(form: Form, case: Case, numerics: str) -> list[Array] | str:
             return outputs
         for result, output in zip(case.results, outputs, strict=True):
             result.shape = output.shape[1:]
-    return (
-        oracles.expected(oracles.micro, case.model(form.operator), case.inputs())
-        if numerics == "micro"
-        else outputs
-    )
+    return oracles.expected(oracles.micro, case.model(form.operator), case.inputs()) if numerics == "micro" else outputs
 
 
 def difference(actual: Array, expected: Array, tolerance: float) -> str | None:
@@ -57,9 +51,7 @@ def difference(actual: Array, expected: Array, tolerance: float) -> str | None:
     return f"{wrong.sum()} of {wrong.size} differ: {actual[wrong][:4]} for {expected[wrong][:4]}"
 
 
-def run(
-    arguments: argparse.Namespace, form: Form, case: Case, expected: list[Array], folder: Path
-) -> str | None:
+def run(arguments: argparse.Namespace, form: Form, case: Case, expected: list[Array], folder: Path) -> str | None:
     """What is wrong with fusenest's outputs, if anything."""
     (folder / "model.tflite").write_bytes(case.model(form.operator))
     command = [arguments.bin, "run", folder / "model.tflite", "--sequence", "--output-dir", folder]
@@ -73,16 +65,12 @@ def run(
     process = subprocess.run(command, capture_output=True, text=True, check=False)
     if process.returncode:
         return f"exit status {process.returncode}: {' '.join(process.stderr.split())}"
-    faults = (
-        difference(np.load(folder / f"output_{i}.npy"), y, case.tolerance) for i, y in enumerate(expected)
-    )
+    faults = (difference(np.load(folder / f"output_{i}.npy"), y, case.tolerance) for i, y in enumerate(expected))
     return next(filter(None, faults), None)
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--bin", default="target/release/fusenest")
     parser.add_argument("--backend", default="auto", choices=["auto", "jit", "interpreter"])
     parser.add_argument("--numerics", default="litert", choices=["litert", "micro"])

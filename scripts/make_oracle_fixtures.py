@@ -36,9 +36,7 @@ def chosen() -> Iterator[tuple[Form, str]]:
 
 
 def line(role: str, x: Array) -> str:
-    elements = (
-        str(element).removesuffix(".0") for element in x.astype(np.uint8 if x.dtype == bool else x.dtype).flat
-    )
+    elements = (str(element).removesuffix(".0") for element in x.astype(np.uint8 if x.dtype == bool else x.dtype).flat)
     return " ".join([role, *map(str, x.shape), ":", *elements])
 
 

@@ -28,9 +28,7 @@ def unary(draw: Draw, operator: str, dtype: str) -> Case:
         x.data = np.round(x.data * 4) / 4
     if operator in ("LOGISTIC", "TANH") and x.quantization:
         unsigned = dtype == "uint8"
-        y.quantization = (
-            (1 / 256, 128 * unsigned - 128) if operator == "LOGISTIC" else (1 / 128, 128 * unsigned)
-        )
+        y.quantization = (1 / 256, 128 * unsigned - 128) if operator == "LOGISTIC" else (1 / 128, 128 * unsigned)
         if dtype == "int16":
             y.quantization = (2**-15, 0)
             x.quantization = (draw.choice(x.scale, x.scale, 2**-12, 2**-11), 0)
@@ -55,9 +53,7 @@ def pair(draw: Draw, dtype: str) -> tuple[Tensor, Tensor]:
 
 @forms("LOGICAL_AND LOGICAL_OR", "bool")
 @forms("POW", "float32 int32")
-@forms(
-    "ADD SUB MUL DIV FLOOR_DIV FLOOR_MOD MAXIMUM MINIMUM SQUARED_DIFFERENCE", EVERY_TYPE.removesuffix("bool")
-)
+@forms("ADD SUB MUL DIV FLOOR_DIV FLOOR_MOD MAXIMUM MINIMUM SQUARED_DIFFERENCE", EVERY_TYPE.removesuffix("bool"))
 def binary(draw: Draw, operator: str, dtype: str) -> Case:
     (a, b), y = pair(draw, dtype), draw.result(dtype, 30 if operator == "SQUARED_DIFFERENCE" else 8)
     assert a.data is not None and b.data is not None
@@ -111,9 +107,7 @@ def comparison(draw: Draw, _: str, dtype: str) -> Case:
 @forms("ADD_N", "float32 int32")
 def add_n(draw: Draw, _: str, dtype: str) -> Case:
     shape = draw.shape()
-    return Case(
-        [draw.input(dtype, shape) for _ in range(draw.integer(2, 5))], [Tensor(dtype)], None, tolerance(dtype)
-    )
+    return Case([draw.input(dtype, shape) for _ in range(draw.integer(2, 5))], [Tensor(dtype)], None, tolerance(dtype))
 
 
 @forms("SELECT SELECT_V2", EVERY_TYPE)

@@ -37,9 +37,7 @@ def split(draw: Draw, operator: str, dtype: str) -> Case:
         return Case([draw.parameter(axis), x], results, table("SplitOptions", numSplits=count))
     if draw.chance():
         sizes[draw.axis(count)] = -1
-    return Case(
-        [x, draw.parameter(sizes), draw.parameter(axis)], results, table("SplitVOptions", numSplits=count)
-    )
+    return Case([x, draw.parameter(sizes), draw.parameter(axis)], results, table("SplitVOptions", numSplits=count))
 
 
 @forms("RESHAPE SQUEEZE EXPAND_DIMS TRANSPOSE REVERSE_V2 TILE BROADCAST_TO ZEROS_LIKE SHAPE", EVERY_TYPE)
@@ -70,9 +68,7 @@ def rearrange(draw: Draw, operator: str, dtype: str) -> Case:
 def slice_(draw: Draw, _: str, dtype: str) -> Case:
     x, index = draw.input(dtype, draw.shape(1)), draw.choice("int32", "int64")
     begin = [draw.integer(0, size - 1) for size in x.shape]
-    sizes = [
-        draw.choice(-1, draw.integer(1, size - start)) for size, start in zip(x.shape, begin, strict=True)
-    ]
+    sizes = [draw.choice(-1, draw.integer(1, size - start)) for size, start in zip(x.shape, begin, strict=True)]
     return Case([x, draw.parameter(begin, index), draw.parameter(sizes, index)], [x.like()])
 
 
@@ -105,9 +101,7 @@ def strided_slice(draw: Draw, _: str, dtype: str) -> Case:
 def pad(draw: Draw, operator: str, dtype: str) -> Case:
     x, mode = draw.input(dtype, draw.shape(1)), draw.integer(0, 1)
     most = [min(2, size - 1 + mode) if operator == "MIRROR_PAD" else 2 for size in x.shape]
-    paddings = draw.parameter(
-        [[draw.integer(0, n), draw.integer(0, n)] for n in most], draw.choice("int32", "int64")
-    )
+    paddings = draw.parameter([[draw.integer(0, n), draw.integer(0, n)] for n in most], draw.choice("int32", "int64"))
     fill = [draw.perhaps_constant(draw.sibling(x, ()), 0.7)] if operator == "PADV2" else []
     return Case(
         [x, paddings, *fill],
@@ -119,9 +113,7 @@ def pad(draw: Draw, operator: str, dtype: str) -> Case:
 @forms("SPACE_TO_DEPTH DEPTH_TO_SPACE", EVERY_TYPE)
 def depth_move(draw: Draw, operator: str, dtype: str) -> Case:
     (n, h, w, c), block = draw.shape(4, 4), 2 if draw.small else draw.integer(1, 3)
-    x = draw.input(
-        dtype, [n, h * block, w * block, c] if operator == "SPACE_TO_DEPTH" else [n, h, w, c * block**2]
-    )
+    x = draw.input(dtype, [n, h * block, w * block, c] if operator == "SPACE_TO_DEPTH" else [n, h, w, c * block**2])
     return Case([x], [x.like()], table(operator.title().replace("_", "") + "Options", blockSize=block))
 
 

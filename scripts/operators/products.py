@@ -45,18 +45,14 @@ def product(draw: Draw, x: Tensor, w: Tensor, outputs: int) -> tuple[Tensor, Ten
 
 def window(draw: Draw, kind: str, **fields: Any) -> Any:
     strides = {"strideH": draw.choice(1, 1, 2, 3), "strideW": draw.choice(1, 1, 2, 3)}
-    return table(
-        kind, padding=draw.integer(0, 1), fusedActivationFunction=draw.activation(), **strides, **fields
-    )
+    return table(kind, padding=draw.integer(0, 1), fusedActivationFunction=draw.activation(), **strides, **fields)
 
 
 @forms("CONV_2D DEPTHWISE_CONV_2D", KINDS)
 def convolution(draw: Draw, operator: str, kind: str) -> Case:
     taps = [draw.choice(1, 2, 3, 3, 2 if draw.small else 5) for _ in range(2)]
     dilation = [draw.choice(1, 1, 1, 2) for _ in taps]
-    image = [
-        (k - 1) * d + draw.integer(1, 2 if draw.small else 9) for k, d in zip(taps, dilation, strict=True)
-    ]
+    image = [(k - 1) * d + draw.integer(1, 2 if draw.small else 9) for k, d in zip(taps, dilation, strict=True)]
     inputs, copies = draw.size(), draw.choice(1, 1, 1, 2, 3)
     dilations = {"dilationHFactor": dilation[0], "dilationWFactor": dilation[1]}
     if operator == "CONV_2D":
@@ -115,6 +111,4 @@ def batch_matmul(draw: Draw, _: str, kind: str) -> Case:
     a = data(draw, kind, [*draw.narrowed(batch), *([depth, rows] if options.adjX else [rows, depth])])
     shape = [*draw.narrowed(batch), *([columns, depth] if options.adjY else [depth, columns])]
     b = weights(draw, kind, shape) if kind == "hybrid" else draw.input(kind, shape, 1)
-    return Case(
-        [a, draw.perhaps_constant(b)], [draw.result(a.dtype, 4 * math.sqrt(depth))], options, TOLERANCE
-    )
+    return Case([a, draw.perhaps_constant(b)], [draw.result(a.dtype, 4 * math.sqrt(depth))], options, TOLERANCE)

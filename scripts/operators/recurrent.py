@@ -101,7 +101,10 @@ def detection(draw: Draw, _: str, dtype: str) -> Case:
         "detections_per_class": draw.integer(1, 4),
         "use_regular_nms": regular,
         "num_classes": classes,
-        **{"y_scale": 10.0, "x_scale": 10.0, "h_scale": 5.0, "w_scale": 5.0},
+        "y_scale": 10.0,
+        "x_scale": 10.0,
+        "h_scale": 5.0,
+        "w_scale": 5.0,
     }
     operands = [
         draw.input(dtype, [1, boxes, 4]),

@@ -88,8 +88,6 @@ def pool(draw: Draw, _: str, dtype: str) -> Case:
 def resize(draw: Draw, operator: str, dtype: str) -> Case:
     x, corners = draw.input(dtype, draw.shape(4, 4)), draw.chance()
     centers = draw.chance() and not (corners and operator == "RESIZE_BILINEAR")
-    options = table(
-        operator.title().replace("_", "") + "Options", alignCorners=corners, halfPixelCenters=centers
-    )
+    options = table(operator.title().replace("_", "") + "Options", alignCorners=corners, halfPixelCenters=centers)
     size = [draw.choice(2 * size, draw.integer(1, 3 * size)) for size in x.shape[1:3]]
     return Case([x, draw.parameter(size)], [x.like()], options, tolerance(dtype))

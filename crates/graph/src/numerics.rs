@@ -78,10 +78,7 @@ fn unreproduced(graph: &Graph, node: &Node) -> Option<&'static str> {
                 operand(2)?.constant().is_none_or(|paddings| paddings.bytes().iter().any(|&byte| byte != 0));
             (pads && result.zero_point() != 0, "padding with a zero point other than 0")
         }
-        Op::Dequantize => {
-            let scales = x.quantization.as_ref()?.channels().len();
-            (node.origin.name == "EMBEDDING_LOOKUP" && scales > 1, "a scale for each row")
-        }
+        Op::Dequantize => (x.quantization.as_ref()?.channels().len() > 1, "a scale for each channel"),
         _ => return None,
     };
     differs.then_some(form)

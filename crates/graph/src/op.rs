@@ -28,8 +28,6 @@ pub enum Op {
     Quantize,
     /// `x`: from quantized integers or float16 to float32.
     Dequantize,
-    /// `x`, and a constant `table` of 256 results indexed by the byte of `x`.
-    Lookup,
 
     /// `x…`. With `rescale`, 8-bit operands may differ from the result in their quantization.
     Concat { axis: i32, activation: Activation, rescale: bool },

@@ -12,10 +12,10 @@ pub type Outcome = Result<(), OpError>;
 pub trait Stored: Element {
     type Wide: Copy;
 
-    fn widen(self) -> Self::Wide;
+    fn to_wide(self) -> Self::Wide;
 
     /// Floats round, and integers wrap.
-    fn narrow(wide: Self::Wide) -> Self;
+    fn from_wide(wide: Self::Wide) -> Self;
 }
 
 macro_rules! stored {
@@ -24,12 +24,12 @@ macro_rules! stored {
             type Wide = $wide;
 
             #[inline]
-            fn widen(self) -> $wide {
+            fn to_wide(self) -> $wide {
                 self.into()
             }
 
             #[inline]
-            fn narrow(wide: $wide) -> Self {
+            fn from_wide(wide: $wide) -> Self {
                 wide as Self
             }
         }
@@ -42,11 +42,11 @@ stored!(f32: f32);
 impl Stored for f16 {
     type Wide = f32;
 
-    fn widen(self) -> f32 {
+    fn to_wide(self) -> f32 {
         self.to_f32()
     }
 
-    fn narrow(wide: f32) -> Self {
+    fn from_wide(wide: f32) -> Self {
         Self::from_f32(wide)
     }
 }
@@ -101,7 +101,7 @@ pub fn filled<T: Clone>(len: usize, value: T) -> Result<Vec<T>, OpError> {
 }
 
 fn converted<T: Stored, U>(x: &[T], convert: impl Fn(T::Wide) -> U) -> Result<Vec<U>, OpError> {
-    collect(x.len(), x.iter().map(|&x| convert(x.widen())))
+    collect(x.len(), x.iter().map(|&x| convert(x.to_wide())))
 }
 
 /// The real values of a float tensor, or of an integer one with a single scale.
@@ -130,7 +130,7 @@ pub fn centered(x: &Tensor, zero_point: i32) -> Result<Vec<i16>, OpError> {
 }
 
 fn store<T: Stored>(out: &mut [T], values: impl IntoIterator<Item = T::Wide>) {
-    out.iter_mut().zip(values).for_each(|(out, value)| *out = T::narrow(value));
+    out.iter_mut().zip(values).for_each(|(out, value)| *out = T::from_wide(value));
 }
 
 pub fn store_floats(out: &mut Tensor, values: impl IntoIterator<Item = f32>) {
@@ -143,7 +143,7 @@ pub fn store_integers(out: &mut Tensor, values: impl IntoIterator<Item = i64>) {
 
 /// Writes a function of each element of `x`.
 pub fn map<T: Stored, U: Stored>(x: &Tensor, out: &mut Tensor, function: impl Fn(T::Wide) -> U::Wide) {
-    store(out.view_mut::<U>(), x.view::<T>().iter().map(|&x| function(x.widen())));
+    store(out.view_mut::<U>(), x.view::<T>().iter().map(|&x| function(x.to_wide())));
 }
 
 /// Sets every element to the stored value that stands for zero.

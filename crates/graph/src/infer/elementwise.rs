@@ -127,11 +127,4 @@ impl Application<'_> {
         }
         Ok(x.shape.clone())
     }
-
-    pub(super) fn lookup(&self) -> Rule {
-        types::one_of("the operand", self.x(), &[I8, U8, Bool])?;
-        types::keeps(self.ty(1), self.result())?;
-        self.holds(1, "the table", 256)?;
-        Ok(self.x().shape.clone())
-    }
 }

@@ -111,7 +111,6 @@ impl Application<'_> {
             Op::Cast => Ok(self.x().shape.clone()),
             Op::Quantize => self.quantize(),
             Op::Dequantize => self.dequantize(),
-            Op::Lookup => self.lookup(),
 
             Op::Concat { axis, activation, rescale } => self.concat(axis, activation, rescale),
             Op::Stack { axis } => self.stack(axis),

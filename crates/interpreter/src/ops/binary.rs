@@ -23,7 +23,7 @@ fn zip<A: Stored, B: Stored, O: Stored>(
 ) {
     let shape = out.shape().to_vec();
     let (left, right, out) = (a.view::<A>(), b.view::<B>(), out.view_mut::<O>());
-    pairs(a, b, &shape, |[at, i, j]| out[at] = O::narrow(function(left[i].widen(), right[j].widen())));
+    pairs(a, b, &shape, |[at, i, j]| out[at] = O::from_wide(function(left[i].to_wide(), right[j].to_wide())));
 }
 
 /// [`zip`] on three tensors of one quantized type.
@@ -46,7 +46,7 @@ pub fn binary(op: BinaryOp, activation: Activation, a: &Tensor, b: &Tensor, out:
     };
     match IntegerBinary::new(op, activation, [a.ty(), b.ty()], out.ty()) {
         IntegerBinary::Plain(min, max) => with_type!(T: integer = dtype, {
-            zip::<T, T, T>(a, b, out, |a, b| T::narrow(checked(plain(op, a, b))).widen().clamp(min, max));
+            zip::<T, T, T>(a, b, out, |a, b| T::from_wide(checked(plain(op, a, b))).to_wide().clamp(min, max));
         }),
         IntegerBinary::Add(add) => zip_quantized(a, b, out, |a, b| add.apply(a, b)),
         IntegerBinary::Shifted(add) => zip_quantized(a, b, out, |a, b| add.apply(a, b)),

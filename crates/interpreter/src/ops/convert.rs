@@ -40,7 +40,9 @@ fn map_channels<T: Stored, U: Stored>(
     let run = geometry::elements(&x.shape()[if channels.len() > 1 { axis + 1 } else { 0 }..]);
     let runs = x.view::<T>().chunks(run).zip(out.view_mut::<U>().chunks_mut(run));
     for ((x, out), &(scale, zero_point)) in runs.zip(channels.iter().cycle()) {
-        out.iter_mut().zip(x).for_each(|(out, &x)| *out = U::narrow(function(x.widen(), scale, zero_point)));
+        out.iter_mut()
+            .zip(x)
+            .for_each(|(out, &x)| *out = U::from_wide(function(x.to_wide(), scale, zero_point)));
     }
 }
 

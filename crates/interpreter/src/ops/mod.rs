@@ -83,7 +83,6 @@ fn run(op: &Op, operands: &[&Tensor], results: &mut [Tensor]) -> Outcome {
         Op::Cast => convert::cast(x, out)?,
         Op::Quantize => convert::quantize(x, out),
         Op::Dequantize => convert::dequantize(x, out),
-        Op::Lookup => layout::read_runs(operands[1], 1, x.bytes().iter().map(|&byte| byte.into()), out),
 
         Op::Concat { axis, activation, .. } => movement::concat(operands, axis, activation, out)?,
         Op::Stack { axis } => movement::concat(operands, axis, Default::default(), out)?,

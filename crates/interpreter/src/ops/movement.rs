@@ -31,7 +31,7 @@ pub fn concat(operands: &[&Tensor], axis: i32, activation: Activation, out: &mut
 
 fn activate(activation: Activation, out: &mut Tensor) {
     fn update<T: Stored>(out: &mut Tensor, function: impl Fn(T::Wide) -> T::Wide) {
-        out.view_mut::<T>().iter_mut().for_each(|x| *x = T::narrow(function(x.widen())));
+        out.view_mut::<T>().iter_mut().for_each(|x| *x = T::from_wide(function(x.to_wide())));
     }
     let dtype = out.ty().dtype;
     if dtype.is_float() {

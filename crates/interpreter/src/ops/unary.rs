@@ -21,7 +21,8 @@ pub fn unary(op: UnaryOp, x: &Tensor, out: &mut Tensor) {
         map::<i16, i16>(x, out, |x| function(x as i32).into());
     } else {
         let function = quantized(op, x.ty(), out.ty());
-        let stored = |byte: usize| with_type!(T: quantized = dtype, T::narrow(byte as i64).widen() as i32);
+        let stored =
+            |byte: usize| with_type!(T: quantized = dtype, T::from_wide(byte as i64).to_wide() as i32);
         let table: [i32; 256] = std::array::from_fn(|byte| function(stored(byte)));
         map::<u8, u8>(x, out, |byte| table[byte as usize].into());
     }
