@@ -108,7 +108,7 @@ impl Lowering<'_> {
     pub(super) fn look_up(&mut self, x: Array, table: &Tensor) -> Array {
         let (lane, entries, domain) = (lane_of(table.ty().dtype), table.ty().elements(), Range::of(x.lane));
         let bytes = table.bytes();
-let entry = |x: i64| element(bytes, lane, x as usize & (entries - 1));
+        let entry = |x: i64| element(bytes, lane, x as usize & (entries - 1));
         let is_bytes = [x.lane, lane].map(Lane::size) == [1, 1];
         let formula = is_bytes
             .then(|| Affine::of_table(domain.low, &Vec::from_iter((domain.low..=domain.high).map(entry))));

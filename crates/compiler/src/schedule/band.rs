@@ -48,7 +48,8 @@ impl Banded<'_> {
 
     /// The scratch that each staged buffer takes.
     pub fn scratch(&self) -> impl Iterator<Item = usize> {
-        let largest = |index: usize| self.tasks.iter().flatten().map(|band| length(&band.windows[index])).max();
+        let largest =
+            |index: usize| self.tasks.iter().flatten().map(|band| length(&band.windows[index])).max();
         (0..self.group.staged.len()).filter_map(largest)
     }
 }
@@ -94,9 +95,12 @@ impl<'a> Group<'a> {
 
     /// Cuts a tile of the root along its loops from `dim` on, until each part's scratch is small.
     fn cut(&self, root: Tile, dim: usize, bands: &mut Vec<Band>) {
-        let Some(all) = root.get(dim).cloned().filter(|_| !self.staged.is_empty()) else { return bands.push(self.band(root)) };
+        let Some(all) = root.get(dim).cloned().filter(|_| !self.staged.is_empty()) else {
+            return bands.push(self.band(root));
+        };
         let middle = all.start.midpoint(all.end);
-        let (whole, single) = (self.scratch(root.clone()), self.scratch(with(&root, dim, middle..middle + 1)));
+        let (whole, single) =
+            (self.scratch(root.clone()), self.scratch(with(&root, dim, middle..middle + 1)));
         if whole <= SMALL_SCRATCH * 3 / 2 || (all.len() > 1 && 10 * single > 9 * whole) {
             return bands.push(self.band(root));
         }
@@ -108,7 +112,8 @@ impl<'a> Group<'a> {
         let even = all.len().div_ceil(all.len().div_ceil(most));
         // Twelve rows fill whole tiles of any height.
         let height = if even >= 24 && even < all.len() { even / 12 * 12 } else { even };
-        let cuts_further = single > budget && self.shrinks(&with(&root, dim, middle..middle + 1), dim + 1, single);
+        let cuts_further =
+            single > budget && self.shrinks(&with(&root, dim, middle..middle + 1), dim + 1, single);
         for start in all.clone().step_by(height) {
             let part = with(&root, dim, start..all.end.min(start + height));
             if cuts_further { self.cut(part, dim + 1, bands) } else { bands.push(self.band(part)) }

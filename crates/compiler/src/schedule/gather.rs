@@ -44,7 +44,8 @@ impl Stagings {
             let mut pending: Vec<_> = root.buffers().filter(|&buffer| buffer != root.target).collect();
             while let Some(buffer) = pending.pop() {
                 let Some(own) = writers.get(&buffer) else { continue };
-                let readers = best.group.nests.iter().filter(|nest| nest.buffers().any(|other| other == buffer));
+                let readers =
+                    best.group.nests.iter().filter(|nest| nest.buffers().any(|other| other == buffer));
                 let is_private = self.0.get(&buffer) == Some(&(readers.count() + own.len()));
                 if let Some(larger) = is_private.then(|| extended(&best, own, buffers, threads)).flatten() {
                     pending.extend(own.iter().flat_map(|nest| nest.buffers()));
@@ -60,9 +61,16 @@ impl Stagings {
 }
 
 /// A group with the `writers` of one more buffer, if that is better than running them beforehand.
-fn extended<'a>(group: &Banded<'a>, writers: &[&'a Outline], buffers: &Buffers, threads: usize) -> Option<Banded<'a>> {
+fn extended<'a>(
+    group: &Banded<'a>,
+    writers: &[&'a Outline],
+    buffers: &Buffers,
+    threads: usize,
+) -> Option<Banded<'a>> {
     let bytes = buffers[writers[0].target].bytes;
-    let is_cheap = writers.iter().all(|outline| matches!(&outline.nest.parts[..], [part] if part.body.reduction().is_none()));
+    let is_cheap = writers
+        .iter()
+        .all(|outline| matches!(&outline.nest.parts[..], [part] if part.body.reduction().is_none()));
     let could_pay = is_cheap || threads > 1 || bytes > SMALL_SCRATCH;
     if !could_pay || group.group.nests.len() + writers.len() > MAX_NESTS {
         return None;
@@ -74,9 +82,12 @@ fn extended<'a>(group: &Banded<'a>, writers: &[&'a Outline], buffers: &Buffers, 
 
     let (scratch, staged) = (larger.scratch().sum::<usize>(), &larger.group.staged);
     let whole = staged.iter().map(|&buffer| buffers[buffer].bytes).fold(0, usize::saturating_add);
-    let is_much_smaller = if staged.len() == 1 { scratch <= whole / 2 } else { scratch <= (whole / 16).min(2 * CACHED) };
+    let is_much_smaller =
+        if staged.len() == 1 { scratch <= whole / 2 } else { scratch <= (whole / 16).min(2 * CACHED) };
     let apart: u128 = writers.iter().map(|nest| nest.cost(&nest.whole())).sum();
     let traffic = bytes as u128 * if bytes > CACHED { 24 } else { 6 };
-    let saving = traffic + if is_cheap { 2 * apart } else { 0 } + if larger.tasks.len() > 1 { MEETING } else { 0 };
-    ((scratch <= LARGE_SCRATCH || is_much_smaller) && larger.cost() <= group.cost() + apart + saving).then_some(larger)
+    let saving =
+        traffic + if is_cheap { 2 * apart } else { 0 } + if larger.tasks.len() > 1 { MEETING } else { 0 };
+    ((scratch <= LARGE_SCRATCH || is_much_smaller) && larger.cost() <= group.cost() + apart + saving)
+        .then_some(larger)
 }

@@ -82,7 +82,8 @@ impl Schedule {
                 Some(Stmt::Nest(nest)) => nests.push(Outline::new(nest)),
                 Some(Stmt::Interpret { fallback, origin, inputs, outputs }) => {
                     let bytes = inputs.iter().chain(&outputs).map(|&id| self.buffers[id].bytes as u64).sum();
-                    let info = StepInfo { sources: vec![origin], products: 0, bytes, fallback: Some(fallback) };
+                    let info =
+                        StepInfo { sources: vec![origin], products: 0, bytes, fallback: Some(fallback) };
                     controls.push(self.step(Step::Host { inputs, outputs }, info));
                 }
                 Some(Stmt::If { condition, then, otherwise }) => {
@@ -113,7 +114,9 @@ impl Schedule {
         }
         let mut callers: Vec<_> = group.nests.iter().map(|nest| Caller::new(nest, &self.buffers)).collect();
         let mut calls: Vec<Task> = vec![Task::new(); tasks.len()];
-        for (task, band) in tasks.iter().enumerate().flat_map(|(task, bands)| bands.iter().map(move |band| (task, band))) {
+        for (task, band) in
+            tasks.iter().enumerate().flat_map(|(task, bands)| bands.iter().map(move |band| (task, band)))
+        {
             for (nest, tile) in &band.tiles {
                 let mut call = callers[*nest].call(tile, self)?;
                 for argument in &mut call.arguments {
@@ -133,12 +136,12 @@ impl Schedule {
         let mut sources: Vec<_> = nests().flat_map(|nest| nest.sources.iter().copied()).collect();
         sources.sort_unstable();
         sources.dedup();
-        let bytes = nests().flat_map(Nest::traffic)
+        let bytes = nests()
+            .flat_map(Nest::traffic)
             .filter(|&(buffer, _)| is_shared(buffer))
             .map(|(_, bytes)| bytes)
             .sum();
-        let info =
-            StepInfo { sources, products: nests().map(Nest::products).sum(), bytes, fallback: None };
+        let info = StepInfo { sources, products: nests().map(Nest::products).sum(), bytes, fallback: None };
         Ok(self.step(Step::Kernels { tasks, pitch: proof.flatten() }, info))
     }
 
@@ -168,8 +171,8 @@ impl Schedule {
             self.footprints.push(Footprint::of(new.key())?);
         }
         let made = (*entry.or_insert(next), parameters);
-self.patterns.insert(pattern, made.clone());
-Ok(made)
+        self.patterns.insert(pattern, made.clone());
+        Ok(made)
     }
 }
 
@@ -188,7 +191,10 @@ impl<'a> Caller<'a> {
     }
 
     fn call(&mut self, tile: &Tile, schedule: &mut Schedule) -> Result<Call, CompileError> {
-        let slid = tile.iter().zip(&self.can_slide).map(|(range, &slides)| if slides { 0..range.len() } else { range.clone() });
+        let slid = tile
+            .iter()
+            .zip(&self.can_slide)
+            .map(|(range, &slides)| if slides { 0..range.len() } else { range.clone() });
         let mut call = match self.calls.entry(slid.collect()) {
             Entry::Occupied(known) => known.get().clone(),
             Entry::Vacant(new) => {
@@ -198,7 +204,8 @@ impl<'a> Caller<'a> {
         };
         for dim in (0..tile.len()).filter(|&dim| self.can_slide[dim] && tile[dim].start > 0) {
             for argument in &mut call.arguments {
-                argument.offset += tile[dim].start as i64 * self.nest.stride(dim, argument.buffer).unwrap_or(0);
+                argument.offset +=
+                    tile[dim].start as i64 * self.nest.stride(dim, argument.buffer).unwrap_or(0);
             }
         }
         Ok(call)

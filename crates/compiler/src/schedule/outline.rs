@@ -48,19 +48,32 @@ impl Outline {
             let mut own = part.extents.clone();
             own[..shared].fill(1);
             point_cost = point_cost.saturating_add(part.body.cost().saturating_mul(own.iter().product()));
-            for (access, size) in part.body.terms().iter().filter_map(|term| Some((term.node.access()?, term.lane.size() as i64))) {
+            for (access, size) in part
+                .body
+                .terms()
+                .iter()
+                .filter_map(|term| Some((term.node.access()?, term.lane.size() as i64)))
+            {
                 let strides: Strides = access.strides[..shared].iter().map(|stride| stride * size).collect();
                 let span = access.span(&own, part.body.inner_extents());
                 let first = span.start * size..span.end * size;
-                match reaches.iter_mut().find(|reach| (reach.buffer, &reach.strides) == (access.buffer, &strides)) {
-                    Some(reach) => reach.first = reach.first.start.min(first.start)..reach.first.end.max(first.end),
+                match reaches
+                    .iter_mut()
+                    .find(|reach| (reach.buffer, &reach.strides) == (access.buffer, &strides))
+                {
+                    Some(reach) => {
+                        reach.first = reach.first.start.min(first.start)..reach.first.end.max(first.end)
+                    }
                     None => reaches.push(Reach { buffer: access.buffer, strides, first }),
                 }
             }
         }
         let body = &nest.parts[0].body;
         let weights = body.contraction().map(|(_, [_, weights])| {
-            (2 * body.inner_extents().iter().product::<usize>(), weights.strides.iter().map(|&stride| stride != 0).collect())
+            (
+                2 * body.inner_extents().iter().product::<usize>(),
+                weights.strides.iter().map(|&stride| stride != 0).collect(),
+            )
         });
         Self { target: nest.target(), reaches, point_cost, weights, nest }
     }
@@ -81,14 +94,17 @@ impl Outline {
 
     /// The bytes that a loop moves all accesses to `buffer` by, if it moves them alike.
     pub fn stride(&self, dim: usize, buffer: BufferId) -> Option<i64> {
-        let mut strides = self.reaches.iter().filter(|reach| reach.buffer == buffer).map(|reach| reach.strides[dim]);
+        let mut strides =
+            self.reaches.iter().filter(|reach| reach.buffer == buffer).map(|reach| reach.strides[dim]);
         let first = strides.next().unwrap_or(0);
         strides.all(|stride| stride == first).then_some(first)
     }
 
     /// Whether a tile needs only other arguments, and no other kernel, when it moves along a loop.
     pub fn can_slide(&self, dim: usize, buffers: &Buffers) -> bool {
-        self.buffers().all(|id| self.stride(dim, id).is_some_and(|stride| stride == 0 || buffers.contents(id).is_none()))
+        self.buffers().all(|id| {
+            self.stride(dim, id).is_some_and(|stride| stride == 0 || buffers.contents(id).is_none())
+        })
     }
 
     /// Whether all iterations of a loop multiply by the same weights.
@@ -99,12 +115,15 @@ impl Outline {
     /// About the bytes of packed weights that a tile reads.
     pub fn weight_bytes(&self, tile: &Tile) -> usize {
         let moved = |dim: usize| if self.reuses_weights(dim) { 1 } else { tile[dim].len() };
-        self.weights.as_ref().map_or(0, |(bytes, _)| (0..tile.len()).map(moved).fold(*bytes, usize::saturating_mul))
+        self.weights
+            .as_ref()
+            .map_or(0, |(bytes, _)| (0..tile.len()).map(moved).fold(*bytes, usize::saturating_mul))
     }
 
     /// The time that a tile takes, fetching its weights included. About 128 units make a cycle.
     pub fn cost(&self, tile: &Tile) -> u128 {
-        tile.iter().fold(self.point_cost as u128, |cost, range| cost * range.len() as u128) + 2 * self.weight_bytes(tile) as u128
+        tile.iter().fold(self.point_cost as u128, |cost, range| cost * range.len() as u128)
+            + 2 * self.weight_bytes(tile) as u128
     }
 
     /// The iterations of the outer loops that write any of these bytes of the target.

@@ -20,13 +20,20 @@ pub(super) struct Split {
 pub(super) fn split(nest: &Outline, cost: u128, threads: usize) -> Split {
     let (whole, tasks) = (nest.whole(), (cost / TASK_COST).clamp(1, threads as u128) as usize);
     let extent = |dim: usize| whole[dim].len();
-    let stride = |dim: usize| nest.stride(dim, nest.target).map_or(1, |stride| stride.unsigned_abs().max(1) as usize);
+    let stride =
+        |dim: usize| nest.stride(dim, nest.target).map_or(1, |stride| stride.unsigned_abs().max(1) as usize);
     let rows: usize = (0..whole.len()).filter(|&dim| nest.reuses_weights(dim)).map(extent).product();
     // Shares of the innermost loop are whole vectors, and if they can be, whole cache lines.
     let share = |dim: usize| {
         let (even, line) = (extent(dim).div_ceil(tasks), 64usize.div_ceil(stride(dim)));
         let is_innermost = dim + 1 == whole.len();
-        even.next_multiple_of(if even >= 8 * line { line } else if is_innermost { line.min(16) } else { 1 })
+        even.next_multiple_of(if even >= 8 * line {
+            line
+        } else if is_innermost {
+            line.min(16)
+        } else {
+            1
+        })
     };
     let duration = |dim: usize| {
         let waste = if nest.reuses_weights(dim) && rows < FEW_ROWS * tasks { 1.4 } else { 1.0 };
@@ -34,7 +41,9 @@ pub(super) fn split(nest: &Outline, cost: u128, threads: usize) -> Split {
         share(dim).min(extent(dim)) as f64 / extent(dim) as f64 * waste * 1.1f64.powi(dim as i32)
     };
     let can_split = tasks > 1 && nest.nest.parts[0].store().indirections.is_empty();
-    let Some(dim) = (0..whole.len()).filter(|_| can_split).min_by(|&a, &b| duration(a).total_cmp(&duration(b))) else {
+    let Some(dim) =
+        (0..whole.len()).filter(|_| can_split).min_by(|&a, &b| duration(a).total_cmp(&duration(b)))
+    else {
         return Split { shares: vec![whole], pitch: None };
     };
     let tile = |start: usize| {
@@ -42,5 +51,8 @@ pub(super) fn split(nest: &Outline, cost: u128, threads: usize) -> Split {
         tile[dim] = start..extent(dim).min(start + share(dim));
         tile
     };
-    Split { shares: (0..extent(dim)).step_by(share(dim)).map(tile).collect(), pitch: dim.checked_sub(1).map(stride) }
+    Split {
+        shares: (0..extent(dim)).step_by(share(dim)).map(tile).collect(),
+        pitch: dim.checked_sub(1).map(stride),
+    }
 }

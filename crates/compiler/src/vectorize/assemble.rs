@@ -70,7 +70,9 @@ fn permutation(vector: Vector, slots: &[Slot], size: usize) -> Option<Bytes> {
         match *slot {
             Slot::Any => {}
             Slot::Zero => entries.fill(pick::ZERO),
-            Slot::Register(own, first) if own == vector => entries.iter_mut().zip(first..).for_each(|(entry, byte)| *entry = byte),
+            Slot::Register(own, first) if own == vector => {
+                entries.iter_mut().zip(first..).for_each(|(entry, byte)| *entry = byte)
+            }
             _ => return None,
         }
     }

@@ -161,7 +161,9 @@ impl Vectorizer<'_> {
         let steps: SmallVec<[_; 4]> =
             group.iter().map(|&(left, right)| if side == 0 { Some(left) } else { right }).collect();
         let own = &tile[sum * lanes..][..lanes];
-        let offsets: Offsets = (0..lanes * steps.len()).map(|i| Some(own[i >> steps.len().ilog2()]? + steps[i & (steps.len() - 1)]?)).collect();
+        let offsets: Offsets = (0..lanes * steps.len())
+            .map(|i| Some(own[i >> steps.len().ilog2()]? + steps[i & (steps.len() - 1)]?))
+            .collect();
         if side == 1 && contraction.is_packed {
             // Weights that are used once each are read at the speed of memory, so they stay narrow.
             let stays_narrow = tiling.rows.is_none() && lane.size() < factor.size();

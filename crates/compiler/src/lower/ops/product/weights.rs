@@ -19,14 +19,19 @@ pub(super) struct Weights {
 /// Adds the negative weights and the positive ones to `sums`, along some loops with their strides.
 fn add_signed<T: Copy + Into<i32>>(sums: &mut [i64; 2], weights: &[T], start: i64, loops: &[(usize, i64)]) {
     let mut add = |run: &[T]| {
-        let (all, up) = run.iter().fold((0, 0), |(all, up): (i32, i32), &w| (all + w.into(), up + w.into().max(0)));
+        let (all, up) =
+            run.iter().fold((0, 0), |(all, up): (i32, i32), &w| (all + w.into(), up + w.into().max(0)));
         *sums = [sums[0] + i64::from(all - up), sums[1] + i64::from(up)];
     };
     match *loops {
         [] => add(&weights[start as usize..][..1]),
         [(extent, 1)] => weights[start as usize..][..extent].chunks(1 << 15).for_each(add),
-        [(extent, stride)] => (0..extent as i64).for_each(|i| add(&weights[(start + i * stride) as usize..][..1])),
-        [(extent, stride), ref inner @ ..] => (0..extent as i64).for_each(|i| add_signed(sums, weights, start + i * stride, inner)),
+        [(extent, stride)] => {
+            (0..extent as i64).for_each(|i| add(&weights[(start + i * stride) as usize..][..1]))
+        }
+        [(extent, stride), ref inner @ ..] => {
+            (0..extent as i64).for_each(|i| add_signed(sums, weights, start + i * stride, inner))
+        }
     }
 }
 
