@@ -63,7 +63,7 @@ mod tests {
             complete += usize::from(seed < 200 && case.interpret().is_complete());
         }
         assert!(complete > 180, "{complete} of 200 cases run");
-        // All but table look-ups, which only the compiler makes, and detection post-processing.
+        // All but detection post-processing.
         assert_eq!(names.len(), 109, "{names:?}");
     }
 }

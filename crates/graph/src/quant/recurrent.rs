@@ -6,9 +6,6 @@ use crate::TensorType;
 use crate::fixed::{self, Multiplier, Scale, inverse_sqrt, round_div, round_shift, saturate_i16};
 use crate::op::{Activation, Lstm, Rounding};
 
-/// The fraction bits of a gate before its activation.
-const GATE_BITS: u32 = 12;
-
 /// How one gate of an LSTM is summed. Each part is scaled, added and saturated to 16 bits in turn.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct IntegerGate {
@@ -25,9 +22,10 @@ pub struct IntegerGate {
 /// The normalization of a gate over its cells.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct LayerNorm {
-    multiplier: Multiplier,
+    /// From the weighted value to the gate's scale.
+    pub multiplier: Multiplier,
     /// Stands in for a variance of zero.
-    least_variance: i32,
+    pub least_variance: i32,
 }
 
 impl LayerNorm {
@@ -67,6 +65,9 @@ pub struct IntegerLstm {
 }
 
 impl IntegerLstm {
+    /// The fraction bits of a gate before its activation.
+    pub const GATE_BITS: u32 = 12;
+
     /// For a node with operands of these types.
     pub fn new(lstm: &Lstm, operands: &[&TensorType]) -> Self {
         let slot = |slot: usize| lstm.operand(slot).map(|index| operands[index]);
@@ -82,7 +83,7 @@ impl IntegerLstm {
             let sum = if layer_norm.is_some() {
                 lstm.intermediates[gate].0
             } else {
-                1.0 / f32::from(1u16 << GATE_BITS)
+                1.0 / f32::from(1u16 << Self::GATE_BITS)
             };
             let cell_scale = 1.0 / f64::from(1 << cell_bits);
             let peephole =
@@ -92,7 +93,7 @@ impl IntegerLstm {
                 recurrent: factor(slot(Lstm::RECURRENT + gate)?, state, sum),
                 peephole: Lstm::PEEPHOLES[gate].and_then(slot).map(peephole),
                 layer_norm: layer_norm.map(|weights| LayerNorm {
-                    multiplier: Multiplier::new(scale(weights)).shifted(GATE_BITS.cast_signed()),
+                    multiplier: Multiplier::new(scale(weights)).shifted(Self::GATE_BITS.cast_signed()),
                     least_variance: ((10000.0 * weights.scale()) as i32).max(1),
                 }),
             })
@@ -141,7 +142,7 @@ impl IntegerLstm {
     /// The activation of the input, forget and output gates, in Q15.
     pub fn logistic(&self, gate: i16) -> i16 {
         if self.micro {
-            Sigmoid16::for_fraction_bits(GATE_BITS).logistic(gate)
+            Sigmoid16::for_fraction_bits(Self::GATE_BITS).logistic(gate)
         } else {
             fixed::logistic_q15(gate)
         }
@@ -149,7 +150,7 @@ impl IntegerLstm {
 
     /// The activation of the cell gate, in Q15.
     pub fn tanh(&self, gate: i16) -> i16 {
-        self.tanh_with(gate, GATE_BITS)
+        self.tanh_with(gate, Self::GATE_BITS)
     }
 
     /// The squashed cell state, in Q15.

@@ -1,7 +1,8 @@
 //! Scalar steps that many operators share.
 
-use fusenest_graph::DType;
+use fusenest_graph::fixed::Multiplier;
 use fusenest_graph::quant::{Output, Requantize, Term};
+use fusenest_graph::{DType, TensorType};
 use fusenest_kernel::Lane;
 
 use crate::loops::{Expr, Range};
@@ -42,6 +43,20 @@ impl Expr<'_> {
         if high.is_finite() { self.like(high).min(raised) } else { raised }
     }
 
+    /// A float, or zero in place of NaN.
+    pub(super) fn or_zero(self) -> Self {
+        self & self.eq(self).bits_as(self.lane())
+    }
+
+    /// What a stored value of a type with one scale stands for, as an `F32`.
+    pub(super) fn real(self, ty: &TensorType) -> Self {
+        if ty.dtype.is_float() {
+            self.widened()
+        } else {
+            self.centered(ty.zero_point()).cast(Lane::F32) * ty.scale()
+        }
+    }
+
     /// The nearest `I32` to a float, with ties going away from zero, if it lies within `bounds`, and
     /// else the nearer bound.
     pub(super) fn round_within(self, bounds: Range) -> Self {
@@ -60,6 +75,12 @@ impl Expr<'_> {
     /// A stored integer less its zero point, as an `I32`.
     pub(super) fn centered(self, zero_point: i32) -> Self {
         self.cast(Lane::I32) - zero_point
+    }
+
+    /// As [`Multiplier::apply_wide`].
+    pub(super) fn rescale_wide(self, multiplier: Multiplier) -> Self {
+        let shift = multiplier.wide_shift();
+        (self.cast(Lane::I64) * i64::from(multiplier.mantissa_q15()) + (1i64 << (shift - 1))) >> shift
     }
 
     /// As [`Output::store`].

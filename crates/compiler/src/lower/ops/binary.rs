@@ -30,6 +30,15 @@ fn float_function<'a>(op: BinaryOp, a: Expr<'a>, b: Expr<'a>) -> Expr<'a> {
     }
 }
 
+/// By squaring, with a step for each bit that the exponent can have.
+fn power<'a>(base: Expr<'a>, exponent: Expr<'a>) -> Expr<'a> {
+    let (most, bits) = (i64::from(u32::MAX).min(exponent.range().high).max(1), exponent.lane().bits());
+    let (result, _) = (0..=most.ilog2()).fold((base.like(1), base), |(result, square), bit| {
+        ((exponent << (bits - 1 - bit)).select(result * square, result), square * square)
+    });
+    result.unless(exponent.lt(0) | exponent.gt(most), Fault::OutsideDomain)
+}
+
 /// On stored integers. The result wraps.
 fn integer_function<'a>(op: BinaryOp, a: Expr<'a>, b: Expr<'a>) -> Expr<'a> {
     let lane = a.lane();
@@ -44,7 +53,8 @@ fn integer_function<'a>(op: BinaryOp, a: Expr<'a>, b: Expr<'a>) -> Expr<'a> {
         BinaryOp::Mul => (a.cast(work) * b.cast(work)).cast(lane),
         BinaryOp::Prelu => a.lt(0).select(integer_function(BinaryOp::Mul, a, b), a),
         BinaryOp::SquaredDifference => integer_function(BinaryOp::Mul, a - b, a - b),
-        _ => {
+        BinaryOp::Pow => power(a, b),
+        BinaryOp::Div | BinaryOp::FloorDiv | BinaryOp::FloorMod => {
             let work = if lane == Lane::U32 { Lane::I64 } else { work };
             let (a, b) = (a.cast(work), b.cast(work).unless(b.eq(0), Fault::DivisionByZero));
             // A quotient of words is exact in double precision, which has vector division.
@@ -94,9 +104,8 @@ impl Lowering<'_> {
             }));
         }
         Ok(match IntegerBinary::new(op, activation, [node.types[0], node.types[1]], node.result()) {
-            IntegerBinary::Plain(..) if op == BinaryOp::Pow => return Err("it has no lowering"),
             IntegerBinary::Plain(min, max) => {
-                if matches!(op, BinaryOp::Div | BinaryOp::FloorDiv | BinaryOp::FloorMod) {
+                if matches!(op, BinaryOp::Div | BinaryOp::FloorDiv | BinaryOp::FloorMod | BinaryOp::Pow) {
                     self.may_fail(0);
                 }
                 self.map(operands, |[a, b]| integer_function(op, a, b).saturate(lane, Range::new(min, max)))
@@ -135,7 +144,15 @@ impl Lowering<'_> {
                 x.select((x * slope).rescale(prelu.negative), x.rescale(prelu.positive))
                     .finish(prelu.output, lane)
             }),
-            IntegerBinary::Div(_) => return Err("it has no lowering"),
+            IntegerBinary::Div(div) => {
+                self.may_fail(0);
+                let [a, b] = [0, 1]
+                    .map(|side| self.map([node.operand(side)], |[x]| x.centered(div.zero_points[side])));
+                let reciprocal = self.map([b.clone()], |[b]| {
+                    b.abs().max(1).reciprocal().unless(b.eq(0), Fault::DivisionByZero)
+                });
+                self.map([a, b, reciprocal], |[a, b, reciprocal]| a.quotient(b, reciprocal, &div, lane))
+            }
         })
     }
 

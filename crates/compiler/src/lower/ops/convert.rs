@@ -63,9 +63,7 @@ impl Lowering<'_> {
         }
         let [scales, zero_points] = self.channels(node.result());
         Ok(self.map([node.operand(0), scales, zero_points], |[x, scale, zero_point]| {
-            let real = x.widened() / scale;
-            let rounded =
-                (real & real.eq(real).bits_as(Lane::F32)).round_within(Range::new(-(1 << 22), 1 << 22));
+            let rounded = (x.widened() / scale).or_zero().round_within(Range::new(-(1 << 22), 1 << 22));
             (rounded + zero_point).saturate(lane, Range::of(lane))
         }))
     }

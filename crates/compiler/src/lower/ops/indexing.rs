@@ -35,8 +35,11 @@ impl Lowering<'_> {
 
     pub(super) fn gather_nd(&mut self, node: &Operation) -> Array {
         let (shape, rank) = (&node.types[0].shape, node.types[1].rank() - 1);
-        let (x, indices) = (self.in_memory(node.operand(0)), self.indices(node.operand(1)));
         let depth = node.types[1].shape[rank];
+        if depth == 0 {
+            return self.broadcast(node.operand(0), &node.result().shape);
+        }
+        let (x, indices) = (self.in_memory(node.operand(0)), self.indices(node.operand(1)));
         let entries =
             indices.with_strides([&indices.strides[..rank], &vec![0; shape.len() - depth]].concat());
         let along = |axis: usize| {
@@ -47,6 +50,16 @@ impl Lowering<'_> {
         self.may_fail(shape[0]);
         let slices = x.with_strides([&vec![0; rank], &x.strides[depth..]].concat());
         slices.gather(&node.result().shape, &(0..depth).map(along).collect::<Vec<_>>())
+    }
+
+    pub(super) fn one_hot(&mut self, node: &Operation, axis: i32) -> Lowered {
+        let axis = checked(geometry::one_hot_axis(axis, node.types[0].rank()))?;
+        let positions = self.positions(&node.result().shape, axis);
+        let [on, off] = [2, 3].map(|index| self.reshape(node.operand(index), &[]));
+        Ok(self.map([node.operand(0).with_axis(axis), positions, on, off], |[index, at, on, off]| {
+            let lane = if index.lane() == Lane::I64 { Lane::I64 } else { Lane::I32 };
+            index.cast(lane).eq(at.cast(lane)).select(on, off)
+        }))
     }
 
     /// What moves a `part` of `whole` to a start that holds an index for each of `axes`.

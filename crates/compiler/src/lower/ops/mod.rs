@@ -3,13 +3,17 @@
 mod arithmetic;
 mod binary;
 mod convert;
+mod fixed_point;
 mod indexing;
 mod movement;
 mod pool;
 mod product;
+mod recurrent;
 mod reduce;
 mod resize;
-mod softmax;
+mod rows;
+mod scan;
+mod transcendental;
 mod unary;
 mod window;
 
@@ -66,12 +70,20 @@ impl Operation<'_> {
 
 impl Lowering<'_> {
     pub(super) fn operation(&mut self, node: &Operation) -> Lowered<Vec<Array>> {
-        let takes_empty = matches!(node.op, Op::Concat { .. } | Op::Pad | Op::SpaceToBatch | Op::UpdateSlice);
-        if !takes_empty
-            && (0..node.types.len())
-                .any(|index| node.types[index].elements() == 0 && !node.op.is_parameter(index))
-        {
-            return Err("one of its operands is empty");
+        let results = self.elements(node)?.into_iter().zip(&node.results);
+        Ok(results.map(|(x, ty)| self.reshape(x, &ty.shape)).collect())
+    }
+
+    /// The elements of each result, in any shape.
+    fn elements(&mut self, node: &Operation) -> Lowered<Vec<Array>> {
+        let takes_empty = |index: usize| match node.op {
+            Op::Concat { .. } | Op::Pad | Op::SpaceToBatch | Op::UpdateSlice | Op::Shape => true,
+            Op::Lstm(_) | Op::Gru(_) => true,
+            Op::GatherNd => index == 1,
+            op => op.is_parameter(index),
+        };
+        if (0..node.types.len()).any(|index| node.types[index].elements() == 0 && !takes_empty(index)) {
+            return Err("it reads an empty operand");
         }
         let result = match *node.op {
             Op::Unary(op) => self.unary(node, op),
@@ -108,12 +120,21 @@ impl Lowering<'_> {
             Op::GatherNd => Ok(self.gather_nd(node)),
             Op::UpdateSlice => Ok(self.update_slice(node)),
             Op::UpdateAt { axis } => Ok(self.update_at(node, axis)),
+            Op::OneHot { axis } => self.one_hot(node, axis),
+            Op::Shape => {
+                let sizes = node.types[0].shape.iter().map(|&size| size as i64);
+                Ok(self.values(&node.result().shape, node.lane(), sizes))
+            }
+            Op::Range => self.range(node),
             Op::Fill => Ok(self.fill(node)),
             Op::ZerosLike => Ok(Array::fill(&node.result().shape, node.lane(), 0)),
 
             Op::Reduce { op, .. } => self.reduce_axes(node, op),
             Op::ArgMax | Op::ArgMin => self.arg_extreme(node),
-            Op::Softmax { beta } => self.softmax(node, beta),
+            Op::CumSum { exclusive, reverse } => self.cumulative_sum(node, exclusive, reverse),
+            Op::Softmax { beta } => Ok(self.softmax(node, beta)),
+            Op::LogSoftmax => Ok(self.log_softmax(node)),
+            Op::L2Normalize => Ok(self.l2_normalize(node)),
 
             Op::Conv { window, .. } | Op::DepthwiseConv { window, .. } => self.convolution(node, window),
             Op::TransposeConv { window, .. } => self.transposed_convolution(node, window),
@@ -126,10 +147,21 @@ impl Lowering<'_> {
                 Ok(self.resize(node, op, align_corners, half_pixel_centers))
             }
 
+            Op::Lstm(ref lstm) => return self.lstm(node, lstm),
+            Op::Svdf { rank, activation, asymmetric_inputs } => {
+                return Ok(self.svdf(node, rank, activation, asymmetric_inputs));
+            }
+            Op::Gru(ref gru) => self.gru(node, gru),
+
             Op::TopK | Op::DetectionPostProcess(_) => Err("its work depends on the data"),
-            _ => Err("it has no lowering"),
+            Op::ReadVariable(_)
+            | Op::AssignVariable(_)
+            | Op::If { .. }
+            | Op::While { .. }
+            | Op::CallOnce(_)
+            | Op::Unsupported { .. } => Err("it is no function of its operands"),
         };
-        Ok(vec![self.reshape(result?, &node.result().shape)])
+        Ok(vec![result?])
     }
 
     /// Notes that the operator can fail a run, perhaps by an index into an axis of this `size`.

@@ -13,9 +13,17 @@ use crate::lower::array::Array;
 /// The bits that an index takes below a narrow value, so that one maximum finds both.
 const INDEX_BITS: u32 = 15;
 
+/// The indices of a longer axis are computed in each run.
+const LISTED_POSITIONS: usize = 1 << 16;
+
 /// A float everywhere.
 pub(super) fn float(value: f32) -> Array {
     Array::fill(&[], Lane::F32, value.to_bits().into())
+}
+
+/// For each axis of `x`, whether it is the last.
+pub(super) fn last_axis(x: &Array) -> Vec<bool> {
+    (1..=x.shape.len()).map(|axis| axis == x.shape.len()).collect()
 }
 
 impl Lowering<'_> {
@@ -62,7 +70,7 @@ impl Lowering<'_> {
                 let extreme = self.extreme(x, &reduced, fold);
                 self.map([extreme], |[x]| x.min(1))
             }
-            ReduceOp::Product if quant::is_quantized(ty) => return Err("it has no lowering"),
+            ReduceOp::Product if quant::is_quantized(ty) => self.quantized_product(node, &reduced)?,
             _ if quant::is_quantized(ty) => {
                 let requantize =
                     if op == ReduceOp::Mean { quant::mean } else { quant::sum }(ty, node.result(), count);
@@ -85,7 +93,15 @@ impl Lowering<'_> {
     pub(super) fn positions(&mut self, shape: &[usize], axis: usize) -> Array {
         let own: Vec<_> =
             (axis..shape.len()).map(|other| if other == axis { shape[axis] } else { 1 }).collect();
-        self.values(&own, Lane::I32, 0..shape[axis] as i64)
+        if shape[axis] <= LISTED_POSITIONS {
+            return self.values(&own, Lane::I32, 0..shape[axis] as i64);
+        }
+        let grid = [shape[axis].div_ceil(LISTED_POSITIONS), LISTED_POSITIONS];
+        let coordinates = [0, 1].map(|axis| self.positions(&grid, axis));
+        let all = self.map(coordinates, |[row, column]| row * LISTED_POSITIONS as i32 + column);
+        let all = self.reshape(all, &[grid[0] * grid[1]]);
+        let wanted = self.slice(all, 0, Span::all(shape[axis]));
+        self.reshape(wanted, &own)
     }
 
     pub(super) fn arg_extreme(&mut self, node: &Operation) -> Lowered {

@@ -1,32 +1,60 @@
-//! Functions of one element. Those on narrow integers are tables, and never come here.
+//! Functions of one element. Those on quantized integers are tables.
 
-use fusenest_graph::op::UnaryOp;
-use fusenest_graph::{float, quant};
+use fusenest_graph::op::{Activation, CellActivation, UnaryOp};
+use fusenest_graph::{DType, Limits, float, quant};
+use fusenest_interpreter::evaluate;
 use fusenest_kernel::Unary;
 
+use super::transcendental::Approximations;
 use super::{Lowered, Operation};
 use crate::library::Routine;
 use crate::loops::{Expr, Range};
 use crate::lower::Lowering;
+use crate::lower::pointwise::all_values;
 
-/// A function of an `F32`. Unless it must be `exact`, it may be off in the last bits.
-pub(super) fn float_function(op: UnaryOp, x: Expr, _exact: bool) -> Expr {
-    let is_one = |mask| x.like(1.0) & Expr::bits_as(mask, x.lane());
-    match op {
-        UnaryOp::Abs => x.abs(),
-        UnaryOp::Ceil => x.unary(Unary::Ceil),
-        UnaryOp::Floor => x.unary(Unary::Floor),
-        UnaryOp::HardSwish => x * (x + 3.0).clamp((0.0, 6.0)) / 6.0,
-        UnaryOp::LeakyRelu { alpha } => x.gt(0.0).select(x, x * alpha),
-        UnaryOp::Neg => -x,
-        UnaryOp::Not => is_one(x.eq(0.0)),
-        UnaryOp::Relu | UnaryOp::Relu0To1 | UnaryOp::Relu6 | UnaryOp::ReluN1To1 => x.clamp(relu_bounds(op)),
-        UnaryOp::Round => x.unary(Unary::Nearest),
-        UnaryOp::Rsqrt => x.like(1.0) / x.unary(Unary::Sqrt),
-        UnaryOp::Sign => is_one(x.gt(0.0)) - is_one(x.lt(0.0)),
-        UnaryOp::Sqrt => x.unary(Unary::Sqrt),
-        UnaryOp::Square => x * x,
-        _ => Routine::Unary(op).function().map_or(x, |function| x.call(function, x)),
+/// The functions of an `F32`. Without approximations, they equal the interpreter's.
+#[derive(Clone, Copy)]
+pub(super) struct Maths(Option<Approximations>);
+
+impl Maths {
+    pub fn unary(self, op: UnaryOp, x: Expr) -> Expr {
+        let is_one = |mask| x.like(1.0) & Expr::bits_as(mask, x.lane());
+        match op {
+            UnaryOp::Abs => x.abs(),
+            UnaryOp::Ceil => x.unary(Unary::Ceil),
+            UnaryOp::Floor => x.unary(Unary::Floor),
+            UnaryOp::HardSwish => x * (x + 3.0).clamp((0.0, 6.0)) / 6.0,
+            UnaryOp::LeakyRelu { alpha } => x.gt(0.0).select(x, x * alpha),
+            UnaryOp::Neg => -x,
+            UnaryOp::Not => is_one(x.eq(0.0)),
+            UnaryOp::Relu | UnaryOp::Relu0To1 | UnaryOp::Relu6 | UnaryOp::ReluN1To1 => {
+                x.clamp(relu_bounds(op))
+            }
+            UnaryOp::Round => x.unary(Unary::Nearest),
+            UnaryOp::Rsqrt => x.like(1.0) / x.unary(Unary::Sqrt),
+            UnaryOp::Sign => is_one(x.gt(0.0)) - is_one(x.lt(0.0)),
+            UnaryOp::Sqrt => x.unary(Unary::Sqrt),
+            UnaryOp::Square => x * x,
+            _ => {
+                let call = || Routine::Unary(op).function().map_or(x, |function| x.call(function, x));
+                self.0.and_then(|fast| fast.of(op, x)).unwrap_or_else(call)
+            }
+        }
+    }
+
+    /// `e^x` for `x ≤ 0`.
+    pub fn exp_of_negative(self, x: Expr) -> Expr {
+        self.0.map_or_else(|| self.unary(UnaryOp::Exp, x), |fast| fast.exp_of_negative(x))
+    }
+
+    /// As [`float::cell_activation`].
+    pub fn cell_activation(self, activation: CellActivation, x: Expr) -> Expr {
+        match activation {
+            CellActivation::Clamp(Activation::None) => x,
+            CellActivation::Clamp(activation) => x.clamp(quant::float_bounds(activation, DType::F32)),
+            CellActivation::Tanh => self.unary(UnaryOp::Tanh, x),
+            CellActivation::Logistic => self.unary(UnaryOp::Logistic, x),
+        }
     }
 }
 
@@ -49,14 +77,24 @@ fn integer_function(op: UnaryOp, x: Expr) -> Expr {
 }
 
 impl Lowering<'_> {
+    pub(super) fn maths(&self) -> Maths {
+        Maths(
+            (!self.is_exact).then_some(Approximations { fused_multiply_add: self.target.fused_multiply_add }),
+        )
+    }
+
     pub(super) fn unary(&mut self, node: &Operation, op: UnaryOp) -> Lowered {
-        let (dtype, exact) = (node.result().dtype, self.is_exact);
-        match node.types[0] {
-            ty if ty.dtype.is_float() => {
-                Ok(self.map([node.operand(0)], |[x]| float_function(op, x.widened(), exact).narrowed(dtype)))
-            }
-            ty if quant::is_quantized(ty) => Err("it has no table"),
-            _ => Ok(self.map([node.operand(0)], |[x]| integer_function(op, x))),
+        let (x, dtype) = (node.operand(0), node.result().dtype);
+        if dtype.is_float() {
+            // The least error can move a float16 by a whole step.
+            let maths = if dtype == DType::F16 { Maths(None) } else { self.maths() };
+            return Ok(self.map([x], |[x]| maths.unary(op, x.widened()).narrowed(dtype)));
         }
+        if !quant::is_quantized(node.types[0]) {
+            return Ok(self.map([x], |[x]| integer_function(op, x)));
+        }
+        let table = all_values(node.types[0])
+            .and_then(|all| evaluate(node.op, &[&all], &node.results, &Limits::default()).ok()?.pop());
+        Ok(self.look_up(x, &table.ok_or("there is no memory for its table")?))
     }
 }

@@ -2,6 +2,7 @@
 //! operands; the arithmetic around the sum is the same for all.
 
 mod convolution;
+mod hybrid;
 mod matrix;
 mod scale;
 mod weights;
@@ -26,6 +27,8 @@ struct Factors {
     weights: Weights,
     /// One for each output channel.
     bias: Option<Array>,
+    /// The scales of data that is quantized at run time.
+    scales: Option<Array>,
     result: Lane,
 }
 
@@ -48,16 +51,19 @@ impl Lowering<'_> {
         let arithmetic = Contraction::new(node.op, &node.types, node.result()).ok_or("it is no product")?;
         let bias = node.op.bias().and_then(|index| node.operands.get(index).cloned());
         let (mut data, result) = (node.operand(0), node.lane());
-        let integer = match &arithmetic {
-            Contraction::Float(_) if result == Lane::F32 && node.operands[1].lane == Lane::F32 => {
-                let weights = self.weights(node, channel_axis, 0);
-                return Ok(Factors { arithmetic, data, lane: Lane::F32, zero: 0, weights, bias, result });
+        let (mut zero, weight_zero, scales) = match &arithmetic {
+            Contraction::Float(_) => {
+                let (weights, lane) = (self.weights(node, channel_axis, 0), Lane::F32);
+                return Ok(Factors { arithmetic, data, lane, zero: 0, weights, bias, scales: None, result });
             }
-            Contraction::Integer(integer) => integer,
-            _ => return Err("it has no lowering"),
+            Contraction::Integer(integer) => (i64::from(integer.input_zero), integer.weight_zero, None),
+            Contraction::Hybrid(hybrid) => {
+                let [values, scales] = self.quantize_data(node, hybrid);
+                data = values;
+                (0, 0, Some(scales))
+            }
         };
-        let (weights, mut zero) =
-            (self.weights(node, channel_axis, integer.weight_zero), i64::from(integer.input_zero));
+        let weights = self.weights(node, channel_axis, weight_zero);
         let is_bytes = data.lane.size() == 1 && weights.at.lane == Lane::I8;
         let lane = if !weights.is_constant {
             data = self.map([data], |[x]| x.cast(Lane::I16) - zero);
@@ -73,7 +79,7 @@ impl Lowering<'_> {
         } else {
             Lane::I16
         };
-        Ok(Factors { arithmetic, data, lane, zero, weights, bias, result })
+        Ok(Factors { arithmetic, data, lane, zero, weights, bias, scales, result })
     }
 
     /// The stored results of a sum.
@@ -97,7 +103,14 @@ impl Lowering<'_> {
                 }
                 self.map([total], |[total]| total.clamp(bounds))
             }
-            Contraction::Hybrid(_) => Array::empty(&sum.shape, factors.result),
+            Contraction::Hybrid(hybrid) => {
+                let initial = Array::fill(&sum.shape, Lane::I32, 0);
+                let total =
+                    self.contract([&sum.data, &sum.weights], &sum.extents, initial, Range::of(Lane::I32));
+                let [scales, bias] =
+                    [factors.scales.clone(), bias].map(|x| x.unwrap_or(Array::fill(&[], Lane::F32, 0)));
+                self.scale_to_floats([total, scales, bias], hybrid, channels)
+            }
         }
     }
 

@@ -1,0 +1,175 @@
+//! The LSTM on integers, as [`IntegerLstm`] describes it. States travel less their zero point.
+
+use std::sync::OnceLock;
+
+use fusenest_graph::fixed::{Multiplier, Scale};
+use fusenest_graph::op::{Lstm, Rounding};
+use fusenest_graph::quant::{IntegerGate, IntegerLstm, LayerNorm};
+use fusenest_graph::{DType, Tensor, TensorType};
+use fusenest_kernel::Lane;
+
+use super::lstm::{CANDIDATE, FORGET, INPUT, Layer, OUTPUT};
+use crate::loops::{BufferId, Expr, Range};
+use crate::lower::Lowering;
+use crate::lower::array::Array;
+use crate::lower::ops::Lowered;
+
+/// The entries of an activation's table.
+const ENTRIES: u32 = 1 << 16;
+
+/// The nearest 16-bit value, as an `I32`.
+fn short(x: Expr) -> Expr {
+    x.saturate(Lane::I32, Range::of(Lane::I16))
+}
+
+/// The Q15 activation of a 16-bit value, as an `I32`.
+fn activate(x: Expr, table: BufferId) -> Expr {
+    x.lookup(table, ENTRIES, Lane::I16).cast(Lane::I32)
+}
+
+/// A product, scaled for [`IntegerLstm::accumulate`]. Any more than twice 16 bits saturates all the same.
+fn scaled<'a>(lstm: &IntegerLstm, product: Expr<'a>, Scale { multiplier, .. }: Scale) -> Expr<'a> {
+    let scaled = match lstm.rounding {
+        Rounding::Wide => product.rescale_wide(multiplier),
+        _ => product.rescale(multiplier),
+    };
+    if lstm.micro { short(scaled) } else { scaled.saturate(Lane::I32, Range::new(-1 << 16, 1 << 16)) }
+}
+
+/// As [`IntegerLstm::next_cell`].
+fn next_cell<'a>(lstm: &IntegerLstm, [cell, input, forget, candidate]: [Expr<'a>; 4]) -> Expr<'a> {
+    let lowered = |product: Expr<'a>, shift: u32| {
+        let halving = Multiplier { mantissa: 1 << 30, exponent: 1 - shift.cast_signed() };
+        short(if lstm.micro { product.rescale(halving) } else { product.round_shift(shift) })
+    };
+    let sum = lowered(forget * cell.cast(Lane::I32), 15) + lowered(input * candidate, 30 - lstm.cell_bits);
+    sum.saturate(Lane::I16, Range::new(lstm.cell_bounds.0, lstm.cell_bounds.1))
+}
+
+impl Lowering<'_> {
+    /// The tables of the logistic function, and of the tangents of a gate and of the cell state.
+    fn activations(&mut self, lstm: &IntegerLstm) -> Lowered<[BufferId; 3]> {
+        /// For each kind of rounding: the logistic function, and then the tangent by its fraction bits.
+        static TABLES: [[OnceLock<Option<Tensor>>; 16]; 2] = [const { [const { OnceLock::new() }; 16] }; 2];
+        let mut table = |slot: u32, function: fn(&IntegerLstm, i16) -> i16| {
+            let table = TABLES[usize::from(lstm.micro)][slot as usize].get_or_init(|| {
+                let entries = Vec::from_iter((0..ENTRIES).map(|bits| function(lstm, bits as i16)));
+                Tensor::from_slice(TensorType::new(DType::I16, [entries.len()]), &entries)
+            });
+            table.as_ref().map(|table| self.constant_buffer(table)).ok_or("there is no memory for its tables")
+        };
+        Ok([
+            table(0, IntegerLstm::logistic)?,
+            table(IntegerLstm::GATE_BITS, IntegerLstm::tanh)?,
+            table(lstm.cell_bits, IntegerLstm::cell_tanh)?,
+        ])
+    }
+
+    pub(super) fn integer_lstm(
+        &mut self,
+        layer: &Layer,
+        [x, state, mut cell]: [Array; 3],
+    ) -> Lowered<[Array; 3]> {
+        let (node, lstm) = (layer.node, IntegerLstm::new(layer.options, &layer.node.types));
+        let [logistic, tanh, cell_tanh] = self.activations(&lstm)?;
+        let [weights, recurrent] =
+            [Lstm::WEIGHTS, Lstm::RECURRENT].map(|slot| self.matrix(node, &layer.of_gates(slot)));
+        let projection = layer.options.operand(Lstm::PROJECTION).map(|index| self.matrix(node, &[index]));
+        let zero_point =
+            layer.options.operand(Lstm::OUTPUT_STATE).map_or(0, |index| node.types[index].zero_point());
+        let [x, mut state] = [(x, node.types[0].zero_point()), (state, zero_point)]
+            .map(|(x, zero_point)| self.map([x], |[x]| x.centered(zero_point).cast(Lane::I16)));
+        let lane = if lstm.rounding == Rounding::Wide { Lane::I64 } else { Lane::I32 };
+        let biases = self.gate_biases(layer, lane);
+        let fresh = self.product(x, &weights, biases);
+
+        let sequence = self.unroll(layer.input, fresh, |this, fresh| {
+            let carried = this.product(state.clone(), &recurrent, Array::fill(&[], lane, 0));
+            let products = [fresh, this.stored(carried, "each gate is a part of it")];
+            let gate = |this: &mut Self, gate: usize, cell: &Array| {
+                let sum = this.integer_gate(layer, &lstm, &products, gate, cell)?;
+                Some(this.map([sum], |[sum]| activate(sum, if gate == CANDIDATE { tanh } else { logistic })))
+            };
+            let [input, forget, candidate] = [INPUT, FORGET, CANDIDATE].map(|index| gate(this, index, &cell));
+            let required = |gate: Option<Array>| gate.unwrap_or(Array::fill(&[], Lane::I32, 0));
+            let (forget, candidate) = (required(forget), required(candidate));
+            let input =
+                input.unwrap_or_else(|| this.map([forget.clone()], |[forget]| forget.like(32767) - forget));
+            let next =
+                this.map([cell.clone(), input, forget, candidate], |operands| next_cell(&lstm, operands));
+            cell = this.carried(next);
+
+            // Without a projection, the stored hidden state is taken for the output state as it is.
+            let (multiplier, output) = lstm.hidden;
+            let center = if projection.is_some() { output.zero_point } else { zero_point };
+            let operands = [required(gate(this, OUTPUT, &cell)), cell.clone()];
+            let mut hidden = this.map(operands, |[gate, cell]| {
+                let stored = (gate * activate(cell, cell_tanh)).rescale(multiplier).finish(output, Lane::I32);
+                (stored - center).cast(Lane::I16)
+            });
+            if let Some((matrix, (multiplier, output))) = projection.as_ref().zip(lstm.projection) {
+                let bias = layer.optional(Lstm::PROJECTION_BIAS).unwrap_or(Array::fill(&[], Lane::I32, 0));
+                let bias = this.map([bias], |[bias]| bias.cast(Lane::I32));
+                let sum = this.product(hidden, matrix, bias);
+                hidden = this.map([sum], |[sum]| {
+                    (sum.rescale(multiplier).finish(output, Lane::I32) - zero_point).cast(Lane::I16)
+                });
+            }
+            state = this.carried(hidden);
+            state.clone()
+        });
+        let [sequence, state] =
+            [sequence, state].map(|x| self.map([x], |[x]| (x + zero_point).cast(node.lane())));
+        Ok([sequence, state, cell])
+    }
+
+    /// A gate before its activation, if the layer has it, from the products with the input and the state.
+    fn integer_gate(
+        &mut self,
+        layer: &Layer,
+        lstm: &IntegerLstm,
+        products: &[Array; 2],
+        gate: usize,
+        cell: &Array,
+    ) -> Option<Array> {
+        let IntegerGate { input, recurrent, peephole, layer_norm } = lstm.gates[gate]?;
+        let products = products.each_ref().map(|all| self.gate(all, gate - layer.first_gate, layer.cells));
+        let mut sum = self.map(products, |[fresh, carried]| {
+            short(short(scaled(lstm, fresh, input)) + scaled(lstm, carried, recurrent))
+        });
+        if let Some((multiplier, index)) = peephole.zip(layer.peephole(gate)) {
+            sum = self.map([sum, layer.node.operand(index), cell.clone()], |[sum, weight, cell]| {
+                let product = (weight.cast(Lane::I32) * cell.cast(Lane::I32)).rescale(multiplier);
+                short(sum + product.saturate(Lane::I32, Range::new(-1 << 16, 1 << 16)))
+            });
+        }
+        let Some(norm) = layer_norm else { return Some(sum) };
+        Some(self.layer_norm(
+            norm,
+            [sum, layer.optional(Lstm::LAYER_NORM + gate)?, layer.optional(Lstm::BIAS + gate)?],
+        ))
+    }
+
+    /// As [`LayerNorm::apply`].
+    fn layer_norm(&mut self, norm: LayerNorm, [x, weights, bias]: [Array; 3]) -> Array {
+        let (count, x) = (x.shape[1] as i64, self.stored(x, "it is summed, and then normalized"));
+        let squares = self.map([x.clone()], |[x]| x * x);
+        let [sum, squares] = [x.clone(), squares].map(|terms| self.sum(terms, &[false, true], Lane::I64));
+        let mean = self.map([sum], |[sum]| (sum << 10) / count);
+        let mean = self.stored(mean, "each element of its row needs it");
+        let variance = self.map([squares, mean.clone()], |[squares, mean]| {
+            // It differs from the truncated quotient only below zero, where it is replaced.
+            let variance = ((squares * ((1 << 20) / count) - mean * mean) >> 20).cast(Lane::I32);
+            variance.gt(0).select(variance, norm.least_variance)
+        });
+        let [mantissa, exponent] = self.inverse_sqrt(variance);
+        self.map(
+            [x, mean, mantissa, exponent, weights, bias],
+            |[x, mean, mantissa, exponent, weight, bias]| {
+                let normal = ((x << 10) - mean.cast(Lane::I32)).rescale_varying(mantissa, exponent);
+                let weighted = (normal * weight.cast(Lane::I32)).cast(Lane::I64) + bias.cast(Lane::I64);
+                short(weighted.round_shift(10).cast(Lane::I32).rescale(norm.multiplier))
+            },
+        )
+    }
+}
