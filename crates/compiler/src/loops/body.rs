@@ -207,13 +207,6 @@ impl Body {
         })
     }
 
-    pub fn distinct_buffers(&self) -> usize {
-        let is_first = |(i, access): &(usize, &Access)| {
-            self.accesses().take(*i).all(|other| other.buffer != access.buffer)
-        };
-        self.accesses().enumerate().filter(is_first).count()
-    }
-
     /// Whether any address comes from data.
     pub fn is_indexed(&self) -> bool {
         self.accesses().any(|access| !access.indirections.is_empty())

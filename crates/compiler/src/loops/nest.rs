@@ -5,7 +5,7 @@ use std::ops::Range;
 use fusenest_graph::Origin;
 use smallvec::SmallVec;
 
-use super::{Access, Body, BufferId, Node, Strides};
+use super::{Access, Body, BufferId, Buffers, Node, Strides};
 
 /// The number of iterations of each loop, outermost first.
 pub(crate) type Extents = SmallVec<[usize; 4]>;
@@ -138,6 +138,20 @@ impl Nest {
     /// The buffer that it writes.
     pub fn target(&self) -> BufferId {
         self.parts[0].store().buffer
+    }
+
+    /// Whether `buffer` is a constant whose elements fill vectors, so that packing it pays. Any other is
+    /// read in place like a variable.
+    pub fn packs(&self, buffer: BufferId, buffers: &Buffers) -> bool {
+        let fills_vectors = |part: &Part| {
+            let innermost = part.extents.iter().rposition(|&extent| extent > 1);
+            let mut own = part.body.accesses().filter(|access| access.buffer == buffer);
+            own.any(|access| {
+                !access.inner.is_empty()
+                    || innermost.is_some_and(|dim| access.strides[dim] != 0 || part.extents[dim] < 8)
+            })
+        };
+        buffers.contents(buffer).is_some() && self.parts.iter().any(fills_vectors)
     }
 
     /// The buffers that it accesses, each once.

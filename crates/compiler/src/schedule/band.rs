@@ -112,8 +112,8 @@ impl<'a> Group<'a> {
         let even = all.len().div_ceil(all.len().div_ceil(most));
         // Twelve rows fill whole tiles of any height.
         let height = if even >= 24 && even < all.len() { even / 12 * 12 } else { even };
-        let cuts_further =
-            single > budget && self.shrinks(&with(&root, dim, middle..middle + 1), dim + 1, single);
+        let cuts_further = single > budget.max(2 * SMALL_SCRATCH)
+            && self.shrinks(&with(&root, dim, middle..middle + 1), dim + 1, single);
         for start in all.clone().step_by(height) {
             let part = with(&root, dim, start..all.end.min(start + height));
             if cuts_further { self.cut(part, dim + 1, bands) } else { bands.push(self.band(part)) }

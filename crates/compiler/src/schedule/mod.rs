@@ -20,6 +20,9 @@ use band::Banded;
 use gather::Stagings;
 use outline::{Outline, Tile};
 
+/// The buffers of a step are all alive at once, so steps are joined only up to this many bytes.
+const SMALL_STEP: u64 = 16 << 10;
+
 /// What a step of the plan does, for reports and errors.
 #[derive(Clone, Debug, Default)]
 pub struct StepInfo {
@@ -75,7 +78,8 @@ impl Schedule {
         for stmt in stmts.into_iter().map(Some).chain([None]) {
             if !matches!(stmt, Some(Stmt::Nest(_))) {
                 for group in stagings.gather(&std::mem::take(&mut nests), &self.buffers, self.threads) {
-                    controls.push(self.group(&group)?);
+                    let (step, info) = self.group(&group)?;
+                    self.push(&mut controls, step, info);
                 }
             }
             match stmt {
@@ -84,7 +88,7 @@ impl Schedule {
                     let bytes = inputs.iter().chain(&outputs).map(|&id| self.buffers[id].bytes as u64).sum();
                     let info =
                         StepInfo { sources: vec![origin], products: 0, bytes, fallback: Some(fallback) };
-                    controls.push(self.step(Step::Host { inputs, outputs }, info));
+                    self.push(&mut controls, Step::Host { inputs, outputs }, info);
                 }
                 Some(Stmt::If { condition, then, otherwise }) => {
                     let (then, otherwise) = (self.block(then, stagings)?, self.block(otherwise, stagings)?);
@@ -100,13 +104,25 @@ impl Schedule {
         Ok(controls)
     }
 
-    fn step(&mut self, step: Step, info: StepInfo) -> Control {
+    /// Adds a step. A small one for the same operators as the last becomes part of that.
+    fn push(&mut self, controls: &mut Vec<Control>, step: Step, info: StepInfo) {
+        if let Some(&Control::Step(last)) = controls.last()
+            && let (Step::Kernels { tasks: before, .. }, Step::Kernels { tasks, .. }) =
+                (&mut self.steps[last], &step)
+            && let ([before], [calls], known) = (&mut before[..], &tasks[..], &mut self.infos[last])
+            && known.sources == info.sources
+            && known.bytes + info.bytes <= SMALL_STEP
+        {
+            before.extend_from_slice(calls);
+            (known.bytes, known.products) = (known.bytes + info.bytes, known.products + info.products);
+            return;
+        }
+        controls.push(Control::Step(self.steps.len()));
         self.steps.push(step);
         self.infos.push(info);
-        Control::Step(self.steps.len() - 1)
     }
 
-    fn group(&mut self, banded: &Banded) -> Result<Control, CompileError> {
+    fn group(&mut self, banded: &Banded) -> Result<(Step, StepInfo), CompileError> {
         let (Banded { group, tasks, pitch }, mut offset) = (banded, 0);
         for (&buffer, bytes) in group.staged.iter().zip(banded.scratch()) {
             self.scratch.insert(buffer, (offset, bytes));
@@ -142,11 +158,11 @@ impl Schedule {
             .map(|(_, bytes)| bytes)
             .sum();
         let info = StepInfo { sources, products: nests().map(Nest::products).sum(), bytes, fallback: None };
-        Ok(self.step(Step::Kernels { tasks, pitch: proof.flatten() }, info))
+        Ok((Step::Kernels { tasks, pitch: proof.flatten() }, info))
     }
 
-    fn call(&mut self, nest: Nest) -> Result<Call, CompileError> {
-        let (pattern, variables) = Pattern::of(nest, &self.buffers);
+    fn call(&mut self, nest: Nest, packed: &[BufferId]) -> Result<Call, CompileError> {
+        let (pattern, variables) = Pattern::of(nest, packed);
         let known = self.patterns.get(&pattern).cloned();
         let (kernel, parameters) = known.map_or_else(|| self.kernel(pattern), Ok)?;
         let arguments: Vec<Argument> = parameters.iter().map(|&buffer| variables.argument(buffer)).collect();
@@ -179,6 +195,7 @@ impl Schedule {
 /// Makes the calls for a nest's tiles. Most are an earlier one with other arguments.
 struct Caller<'a> {
     nest: &'a Outline,
+    packed: Vec<BufferId>,
     can_slide: Vec<bool>,
     /// The calls so far, by their tile as it would be at the start of each loop that it can slide along.
     calls: FxHashMap<Tile, Call>,
@@ -186,8 +203,9 @@ struct Caller<'a> {
 
 impl<'a> Caller<'a> {
     fn new(nest: &'a Outline, buffers: &Buffers) -> Self {
-        let can_slide = (0..nest.nest.extents().len()).map(|dim| nest.can_slide(dim, buffers)).collect();
-        Self { nest, can_slide, calls: FxHashMap::default() }
+        let packed: Vec<_> = nest.buffers().filter(|&buffer| nest.nest.packs(buffer, buffers)).collect();
+        let can_slide = (0..nest.nest.extents().len()).map(|dim| nest.can_slide(dim, &packed)).collect();
+        Self { nest, packed, can_slide, calls: FxHashMap::default() }
     }
 
     fn call(&mut self, tile: &Tile, schedule: &mut Schedule) -> Result<Call, CompileError> {
@@ -198,7 +216,7 @@ impl<'a> Caller<'a> {
         let mut call = match self.calls.entry(slid.collect()) {
             Entry::Occupied(known) => known.get().clone(),
             Entry::Vacant(new) => {
-                let call = schedule.call(self.nest.cut_to(new.key()))?;
+                let call = schedule.call(self.nest.cut_to(new.key()), &self.packed)?;
                 new.insert(call).clone()
             }
         };

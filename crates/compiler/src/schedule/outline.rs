@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
-use crate::loops::{BufferId, Buffers, Nest, Strides};
+use crate::loops::{BufferId, Nest, Strides};
 
 /// A range of iterations of each of a nest's shared loops.
 pub(super) type Tile = SmallVec<[Range<usize>; 4]>;
@@ -101,10 +101,9 @@ impl Outline {
     }
 
     /// Whether a tile needs only other arguments, and no other kernel, when it moves along a loop.
-    pub fn can_slide(&self, dim: usize, buffers: &Buffers) -> bool {
-        self.buffers().all(|id| {
-            self.stride(dim, id).is_some_and(|stride| stride == 0 || buffers.contents(id).is_none())
-        })
+    pub fn can_slide(&self, dim: usize, packed: &[BufferId]) -> bool {
+        self.buffers()
+            .all(|id| self.stride(dim, id).is_some_and(|stride| stride == 0 || !packed.contains(&id)))
     }
 
     /// Whether all iterations of a loop multiply by the same weights.

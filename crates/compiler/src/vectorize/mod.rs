@@ -40,12 +40,12 @@ pub(crate) struct Pattern(Vec<Part>);
 const FIRST_VARIABLE: usize = usize::MAX / 2;
 
 impl Pattern {
-    /// The pattern of `nest`, and what its variable buffers stand for.
-    pub fn of(mut nest: Nest, buffers: &Buffers) -> (Self, Variables) {
+    /// The pattern of `nest`, and what its variable buffers stand for: all but the `packed` constants.
+    pub fn of(mut nest: Nest, packed: &[BufferId]) -> (Self, Variables) {
         nest.merge_loops();
         let mut variables: Vec<Argument> = Vec::new();
         let mut accesses: Vec<_> = nest.parts.iter_mut().flat_map(|part| part.body.accesses_mut()).collect();
-        accesses.retain(|(access, _)| buffers.contents(access.buffer).is_none());
+        accesses.retain(|(access, _)| !packed.contains(&access.buffer));
         for (access, lane) in &mut accesses {
             let offset = access.offset * lane.size() as i64;
             let index =

@@ -5,7 +5,7 @@ use fusenest_graph::geometry;
 use super::Array;
 use super::piece::{NotAffine, Piece};
 use super::view::MAX_PIECES;
-use crate::loops::{Expr, Part, Scope};
+use crate::loops::{Body, Expr, Part, Scope};
 use crate::lower::Lowering;
 
 /// An operand with a longer expression is stored, which bounds code size and compile time.
@@ -53,14 +53,22 @@ impl Lowering<'_> {
             .iter()
             .fold(Vec::new(), |shape, x| geometry::broadcast(&shape, &x.shape).unwrap_or(shape));
         let lanes = operands.each_ref().map(|x| x.lane);
-        let last_reduction = operands.iter().rposition(Array::has_reduction);
+        // One operand may bring a reduction along. An irregular one keeps its loops only if it is the one.
+        let costly =
+            (0..N).filter(|&i| self.is_costly(&operands[i])).max_by_key(|&i| operands[i].is_irregular());
+        let is_only_staged = |x: &Array| {
+            !x.has_reduction() && costly.is_some_and(|i| !operands[i].has_reduction() && !x.is_irregular())
+        };
+        let is_second: [bool; N] = std::array::from_fn(|i| {
+            Some(i) != costly && self.is_costly(&operands[i]) && !is_only_staged(&operands[i])
+        });
         let mut index = 0;
         let mut operands = operands.map(|mut x| {
-            if x.has_reduction() && Some(index) != last_reduction {
+            if is_second[index] {
                 x = self.stored(x, "another operand of its consumer is a reduction too");
             } else if x
                 .bodies()
-                .any(|body| body.terms().len() > MAX_TERMS || body.distinct_buffers() > MAX_LOADS)
+                .any(|body| body.terms().len() > MAX_TERMS || self.variables_in(body) > MAX_LOADS)
             {
                 x = self.stored(x, "its expression has grown too long");
             }
@@ -72,9 +80,8 @@ impl Lowering<'_> {
             return Array::whole(&shape, body);
         }
         loop {
-            let is_irregular = |x: &Array| x.pieces.iter().any(|piece| !piece.is_box());
             let lead = (0..N)
-                .max_by_key(|&i| (is_irregular(&operands[i]), operands[i].has_reduction()))
+                .max_by_key(|&i| (operands[i].is_irregular(), operands[i].has_reduction()))
                 .unwrap_or(0);
             if let Ok(cells) = cells(&operands, lead) {
                 let pieces: Vec<_> = cells.into_iter().map(|cell| self.fuse(cell, &function)).collect();
@@ -82,10 +89,22 @@ impl Lowering<'_> {
                 return Array { shape, lane: body[body.root()].lane, pieces };
             }
             let worst =
-                (0..N).max_by_key(|&i| (is_irregular(&operands[i]), operands[i].pieces.len())).unwrap_or(0);
+                (0..N).max_by_key(|&i| (operands[i].is_irregular(), operands[i].pieces.len())).unwrap_or(0);
             operands[worst] = self
                 .stored(operands[worst].clone(), "its pieces do not line up with those of another operand");
         }
+    }
+
+    /// The buffers that a body reads, other than constants.
+    fn variables_in(&self, body: &Body) -> usize {
+        let mut buffers: Vec<_> = body
+            .accesses()
+            .map(|access| access.buffer)
+            .filter(|&id| self.buffers.contents(id).is_none())
+            .collect();
+        buffers.sort_unstable();
+        buffers.dedup();
+        buffers.len()
     }
 
     fn fuse<const N: usize>(

@@ -93,6 +93,11 @@ impl Array {
         self.bodies().any(|body| body.reduction().is_some())
     }
 
+    /// Whether some piece is not a plain box.
+    fn is_irregular(&self) -> bool {
+        self.pieces.iter().any(|piece| !piece.is_box())
+    }
+
     pub fn piece_count(&self) -> usize {
         self.pieces.len()
     }

@@ -138,7 +138,10 @@ impl Lowering<'_> {
         loop {
             match x.as_box().filter(is_simple) {
                 Some(body) => return (body, x),
-                None => x = self.stored(x, "it is reduced, and is not one simple expression"),
+                None => {
+                    self.note_unfused(&x, "it is reduced, and is not one simple expression");
+                    x = self.store_dense(x.clone(), Role::Staging).array(&x.shape);
+                }
             }
         }
     }
