@@ -1,6 +1,7 @@
 //! How a model is compiled.
 
 use fusenest_graph::Limits;
+use fusenest_kernel::Target;
 
 use crate::Key;
 
@@ -55,6 +56,7 @@ pub enum Numerics {
 pub struct Options {
     pub(crate) backend: Backend,
     pub(crate) isa: Isa,
+    pub(crate) emulated: Option<Target>,
     pub(crate) numerics: Numerics,
     /// At least 1.
     pub(crate) threads: usize,
@@ -69,6 +71,7 @@ impl Default for Options {
         Self {
             backend: Backend::default(),
             isa: Isa::default(),
+            emulated: None,
             numerics: Numerics::default(),
             threads: 1,
             limits: Limits::default(),
@@ -91,6 +94,12 @@ impl Options {
     /// Sets the instructions that generated code may use.
     pub fn isa(self, isa: Isa) -> Self {
         Self { isa, ..self }
+    }
+
+    /// For fusenest's own tests: makes the kernels that suit another machine, and has Cranelift compile them.
+    #[doc(hidden)]
+    pub fn emulate(self, target: Target) -> Self {
+        Self { isa: Isa::Portable, emulated: Some(target), ..self }
     }
 
     /// Sets whose integers the results equal.

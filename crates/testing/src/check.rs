@@ -2,13 +2,43 @@
 
 use std::sync::Arc;
 
-use fusenest::{Backend, Isa, Model, Options};
+use fusenest::{Backend, Isa, Model, Options, Report};
 use fusenest_graph::{DType, Limits, Tensor};
 use fusenest_interpreter::Machine;
+use fusenest_kernel::Target;
 use half::f16;
 
 use crate::Case;
 use crate::accuracy::ROUNDING;
+
+/// The only reasons for which a small graph may have an operator interpreted.
+const EXCUSES: [&str; 3] = [
+    "its work depends on the data",
+    "its axes or offsets are computed at run time",
+    "it reads an empty operand",
+];
+
+/// This machine's own code, and the kernels for two other targets as Cranelift compiles them here.
+pub fn targets() -> [(&'static str, Options); 3] {
+    #[cfg(target_arch = "x86_64")]
+    let fused_multiply_add = is_x86_feature_detected!("fma");
+    #[cfg(not(target_arch = "x86_64"))]
+    let fused_multiply_add = true;
+    [
+        ("this machine", Options::default()),
+        ("the baseline", Options::default().emulate(Target::BASELINE)),
+        ("Arm", Options::default().emulate(Target { fused_multiply_add, ..Target::NEON_DOT })),
+    ]
+}
+
+/// `Backend::Auto` would hide a missing lowering, or a plan that the verifier refused.
+fn require_compiled(report: &Report) -> Result<(), String> {
+    if let Some(reason) = report.fallback.as_ref().filter(|reason| !reason.contains("depends on")) {
+        return Err(format!("the whole model is interpreted: {reason}"));
+    }
+    let unexcused = report.interpreted.iter().find(|reason| !EXCUSES.contains(&reason.text.as_str()));
+    unexcused.map_or(Ok(()), |reason| Err(format!("{} is interpreted: {}", reason.operator, reason.text)))
+}
 
 /// The outputs of each run, up to the first one that fails, which gives its error's message.
 pub(crate) struct Outcome(Vec<Result<Vec<Tensor>, String>>);
@@ -30,13 +60,14 @@ impl Case {
     /// Compiles the model in each way there is, and describes the first difference from what the
     /// interpreter makes of it as it was drawn.
     pub fn check(&self) -> Result<(), String> {
+        const INTERPRETED: &str = "interpreted";
         let expected = self.interpret();
         let run = |way: &str, options: Options| {
-            let found = self.run(&options).map_err(|error| format!("{way}: {error}"))?;
+            let found = self.run(&options, way != INTERPRETED).map_err(|error| format!("{way}: {error}"))?;
             self.compare(&expected, &found, 1.0).map_err(|difference| format!("{way}: {difference}"))?;
             Ok::<_, String>(found)
         };
-        run("interpreted", Options::default().backend(Backend::Interpreter))?;
+        run(INTERPRETED, Options::default().backend(Backend::Interpreter))?;
 
         let compiled = Options::default().backend(Backend::Auto);
         for isa in [Isa::Native, Isa::Portable] {
@@ -49,6 +80,20 @@ impl Case {
         Ok(())
     }
 
+    /// The same for each of the [`targets`], on one thread.
+    pub fn check_targets(&self) -> Result<(), String> {
+        let expected = self.interpret();
+        targets().iter().try_for_each(|(target, options)| {
+            let compared = self.run(options, true).and_then(|found| self.compare(&expected, &found, 1.0));
+            compared.map_err(|difference| format!("{target}: {difference}"))
+        })
+    }
+
+    /// The outputs of the first run.
+    pub fn outputs(&self, options: &Options) -> Result<Vec<Tensor>, String> {
+        self.run(options, true)?.0.swap_remove(0)
+    }
+
     pub(crate) fn interpret(&self) -> Outcome {
         let mut machine =
             Machine::new(Arc::new(self.module.clone()), Limits::default()).expect("a case is small");
@@ -56,9 +101,13 @@ impl Case {
     }
 
     /// Compiles the model and runs it, as a user would.
-    fn run(&self, options: &Options) -> Result<Outcome, String> {
+    fn run(&self, options: &Options, must_compile: bool) -> Result<Outcome, String> {
         let program = Model::from_module(self.module.clone()).and_then(|model| model.compile(options));
-        let mut instance = program.and_then(|program| program.instantiate()).map_err(message)?;
+        let program = program.map_err(message)?;
+        if must_compile {
+            require_compiled(program.report())?;
+        }
+        let mut instance = program.instantiate().map_err(message)?;
         let mut run = |inputs: &Vec<Tensor>| -> Result<_, fusenest::Error> {
             for (index, input) in inputs.iter().enumerate() {
                 instance.input_bytes_mut(index)?.copy_from_slice(input.bytes());

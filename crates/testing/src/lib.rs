@@ -11,13 +11,17 @@ mod data;
 mod dice;
 mod draft;
 mod recipes;
+mod sketch;
 
 use std::fmt;
 
 use fusenest_graph::{Module, Tensor};
 
+pub use check::targets;
+pub use data::integers;
 pub use dice::Dice;
 pub use recipes::Family;
+pub use sketch::Sketch;
 
 /// A model with inputs for a few consecutive runs.
 pub struct Case {

@@ -65,6 +65,7 @@ fn relu_bounds(op: UnaryOp) -> (f32, f32) {
 fn integer_function(op: UnaryOp, x: Expr) -> Expr {
     match op {
         UnaryOp::Not => x.eq(0).boolean(),
+        UnaryOp::Abs if x.lane().is_unsigned() => x,
         UnaryOp::Abs => x.abs(),
         UnaryOp::Neg => -x,
         UnaryOp::Sign => x.saturate(x.lane(), Range::new(-1, 1).clamped(Range::of(x.lane()))),

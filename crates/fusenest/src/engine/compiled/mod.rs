@@ -39,8 +39,8 @@ impl Compiled {
     /// Compiles a specialized module whose shapes are all static. [`Error::Unsupported`] declines it.
     pub fn compile(module: &Arc<Module>, options: &Options) -> Result<Self, Error> {
         let machine = Machine::host(options.isa == Isa::Portable).map_err(unsupported)?;
-        let settings =
-            Settings { target: machine.target(), threads: options.threads, limits: options.limits.clone() };
+        let target = options.emulated.unwrap_or(machine.target());
+        let settings = Settings { target, threads: options.threads, limits: options.limits.clone() };
         let Compilation { plan, steps, interface, notes } = fusenest_compiler::compile(module, &settings)
             .map_err(|error| match &error {
                 CompileError::Resources(cause) => Error::in_model(cause, &error),

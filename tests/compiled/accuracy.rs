@@ -1,0 +1,88 @@
+//! The errors that `docs/operators.md` states for float functions.
+
+use fusenest_graph::op::UnaryOp;
+use fusenest_graph::{Op, float};
+use fusenest_testing::{Sketch, targets};
+
+use crate::{float32, floats};
+
+/// Floats of every magnitude, many more where the functions bend, and the special ones.
+fn arguments() -> Vec<f32> {
+    let everywhere = (0..=u32::MAX).step_by(50_021).map(f32::from_bits);
+    let near = (0..60_000).flat_map(|i| [i as f32 / 577.0, i as f32 / 9973.0]);
+    let special =
+        [0.0, 1.0, 1e-45, f32::MIN_POSITIVE, 88.722_83, 88.722_84, f32::MAX, f32::INFINITY, f32::NAN];
+    everywhere.chain(near.chain(special).flat_map(|x| [x, -x])).collect()
+}
+
+/// Insists that the error is at most `bound` times the `unit` of the argument and the true result.
+fn check(op: UnaryOp, exact: fn(f64) -> f64, bound: f64, unit: fn(f32, f32) -> f32) {
+    let arguments = arguments();
+    let mut sketch = Sketch::new(0);
+    let x = sketch.input(floats(&[arguments.len()], &arguments));
+    sketch.apply(Op::Unary(op), &[x], &float32(&[]));
+    let case = sketch.finish(0.0);
+    for (target, options) in targets() {
+        let outputs = case.outputs(&options).unwrap();
+        let errors = arguments.iter().zip(outputs[0].view::<f32>()).map(|(&x, &found)| {
+            let (real, reference) = (exact(x.into()), float::unary(op, x));
+            if !reference.is_finite() || x == 0.0 {
+                let is_same =
+                    found.to_bits() == reference.to_bits() || (found.is_nan() && reference.is_nan());
+                assert!(is_same, "{op:?} of {x} on {target} is {found}, not {reference}");
+                return (0.0, x);
+            }
+            ((f64::from(found) - real).abs() / f64::from(unit(x, real as f32)), x)
+        });
+        let (worst, x) = errors.max_by(|a, b| a.0.total_cmp(&b.0)).unwrap();
+        println!("{op:?} on {target}: {worst:e} at {x}");
+        assert!(worst <= bound, "{op:?} of {x} on {target} is off by {worst}");
+    }
+}
+
+fn last_place(_: f32, result: f32) -> f32 {
+    result.abs() - result.abs().next_down()
+}
+
+fn argument(x: f32, _: f32) -> f32 {
+    x.abs().max(f32::MIN_POSITIVE)
+}
+
+#[test]
+fn exp() {
+    check(UnaryOp::Exp, f64::exp, 2.0, last_place);
+}
+
+#[test]
+fn log() {
+    check(UnaryOp::Log, f64::ln, 2.0, last_place);
+}
+
+#[test]
+fn elu() {
+    check(UnaryOp::Elu, |x| if x < 0.0 { x.exp_m1() } else { x }, 2.0, last_place);
+}
+
+#[test]
+fn tanh() {
+    check(UnaryOp::Tanh, f64::tanh, 3.0, last_place);
+}
+
+#[test]
+fn logistic() {
+    let unit = |x, result: f32| if result.is_normal() { last_place(x, result) } else { f32::MIN_POSITIVE };
+    check(UnaryOp::Logistic, |x| 1.0 / (1.0 + (-x).exp()), 3.0, unit);
+}
+
+#[test]
+fn gelu() {
+    let exact = |x: f64| 0.5 * x * libm::erfc(-x / 2f64.sqrt());
+    check(UnaryOp::Gelu { approximate: false }, exact, 2e-7, argument);
+}
+
+#[test]
+fn gelu_by_tanh() {
+    let exact =
+        |x: f64| 0.5 * x * (1.0 + ((2.0 / std::f64::consts::PI).sqrt() * (x + 0.044_715 * x.powi(3))).tanh());
+    check(UnaryOp::Gelu { approximate: true }, exact, 2e-7, argument);
+}

@@ -1,0 +1,95 @@
+//! Integer arithmetic, on every pair of bytes.
+
+use fusenest::{Backend, Options};
+use fusenest_graph::DType::{self, I8, I16, I32, I64, U8};
+use fusenest_graph::op::{Activation, BinaryOp};
+use fusenest_graph::{Op, Tensor, TensorType};
+use fusenest_testing::{Case, Sketch, integers};
+
+use crate::{check, quantized};
+
+/// Each value of a byte, or as many of an int16, from both ends and from around zero.
+fn samples(dtype: DType) -> Vec<i64> {
+    let (least, most) = dtype.integer_range().unwrap();
+    match dtype {
+        I16 => (-40..40).chain((least..most).step_by(375)).chain([most]).collect(),
+        _ => (least..=most).collect(),
+    }
+}
+
+fn binary(op: Op, operands: [Tensor; 2], result: &TensorType) -> Case {
+    let mut sketch = Sketch::new(0);
+    let operands = operands.map(|x| sketch.input(x));
+    sketch.apply(op, &operands, result);
+    sketch.finish(0.0)
+}
+
+/// `result_scale` gives a scale at which the results about fill their type.
+fn check_all_pairs(op: BinaryOp, dtypes: &[DType], rounds: usize, result_scale: fn(f32, f32) -> f32) {
+    for round in 0..rounds {
+        let dtype = dtypes[round % dtypes.len()];
+        let values = samples(dtype);
+        // Powers of two put many results on a tie.
+        let scale = |step: usize| {
+            0.5f32.powi((round * step % 7) as i32)
+                * if round % 3 == 2 { 1.0 } else { 1.0 + (round * step % 13) as f32 / 13.7 }
+        };
+        let zero = |step: usize| {
+            if dtype == I16 { 0 } else { values[[0, 128, 255, round * step % 256][(round / 2 + step) % 4]] }
+        };
+        let divisors = values.iter().map(|&b| if op == BinaryOp::Div && b == zero(91) { b ^ 1 } else { b });
+        let ty = |scale: f32, zero: i64| quantized(dtype, &[values.len().pow(2)], scale, zero as i32);
+        let a = integers(ty(scale(3), zero(37)), values.iter().flat_map(|&a| vec![a; values.len()]));
+        let b = integers(ty(scale(5), zero(91)), divisors.cycle().take(values.len().pow(2)));
+        let stretch = [1.0, 0.3, 2.0, 1.0, 1e-3, 1.0, 0.04, 3e3][round / 2 % 8];
+        let result = ty(result_scale(scale(3), scale(5)) * stretch, zero(54));
+        let activation = if round % 5 == 4 { Activation::Relu } else { Activation::None };
+        check(&binary(Op::Binary(op, activation), [a, b], &result));
+    }
+}
+
+#[test]
+fn multiply() {
+    check_all_pairs(BinaryOp::Mul, &[I8, U8], 32, |a, b| a * b * 64.0);
+}
+
+#[test]
+fn add() {
+    check_all_pairs(BinaryOp::Add { power_of_two: false }, &[I8, U8], 24, |a, b| a + b);
+}
+
+#[test]
+fn subtract() {
+    check_all_pairs(BinaryOp::Sub { power_of_two: false }, &[I8, U8], 8, f32::max);
+}
+
+#[test]
+fn divide() {
+    check_all_pairs(BinaryOp::Div, &[I8, U8, I16], 15, |a, b| a / b / 16.0);
+}
+
+fn failure(case: &Case) -> String {
+    case.outputs(&Options::default().backend(Backend::Jit)).unwrap_err()
+}
+
+#[test]
+fn a_quantized_divisor_at_its_zero_point_fails_the_run() {
+    let ty = quantized(I8, &[3], 0.5, 7);
+    let operands = [[1, 2, 3], [0, 9, 7]].map(|values| integers(ty.clone(), values));
+    let error = failure(&binary(Op::Binary(BinaryOp::Div, Activation::None), operands, &ty));
+    assert!(error.contains("DIV") && error.contains("zero"), "{error}");
+}
+
+#[test]
+fn integer_powers_wrap_and_refuse_negative_exponents() {
+    for dtype in [I32, I64] {
+        let power = |exponents: [i64; 7]| {
+            let ty = TensorType::new(dtype, [7]);
+            let operands = [[0, -1, 3, -7, 2, 12_345, 0], exponents].map(|x| integers(ty.clone(), x));
+            binary(Op::Binary(BinaryOp::Pow, Activation::None), operands, &ty)
+        };
+        check(&power([0, i32::MAX.into(), 1 << 30, 41, 31, 77_777, 5]));
+        let error = failure(&power([1, 1, 1, 1, 1, 1, -1]));
+        assert!(error.contains("POW") && error.contains("negative power"), "{error}");
+    }
+}

@@ -1,0 +1,57 @@
+//! Operators along axes that are longer than random graphs have them.
+
+use fusenest::{Model, Options};
+use fusenest_graph::DType::{F32, I8, I32, I64};
+use fusenest_graph::op::ReduceOp;
+use fusenest_graph::{Op, TensorType};
+use fusenest_testing::{Sketch, integers};
+
+use crate::{check, float32, floats, quantized};
+
+#[test]
+fn running_sums() {
+    for (seed, size) in [1, 64, 65, 200].into_iter().enumerate() {
+        for (dtype, shape) in [(F32, [2, size, 3]), (F32, [1, size, 1]), (I64, [3, size, 1])] {
+            let mut sketch = Sketch::new(seed as u64);
+            let ty = TensorType::new(dtype, shape);
+            let operands = [sketch.any_input(ty.clone()), sketch.parameter(&[], &[1])];
+            sketch.apply(Op::CumSum { exclusive: seed % 2 == 0, reverse: seed > 1 }, &operands, &ty);
+            check(&sketch.finish_exact());
+        }
+    }
+}
+
+#[test]
+fn ranges_that_are_too_long_to_fold() {
+    let int = |value| integers(TensorType::new(I32, []), [value]);
+    for operands in [[7, -200_000, -3].map(int), [-0.0, 7000.0, 0.1].map(|value| floats(&[], &[value]))] {
+        let (mut sketch, ty) = (Sketch::new(0), operands[0].ty().clone());
+        let operands = operands.map(|x| sketch.constant(x));
+        sketch.apply(Op::Range, &operands, &ty);
+        check(&sketch.finish(0.0));
+    }
+}
+
+#[test]
+fn one_hot_along_a_long_axis() {
+    let mut sketch = Sketch::new(0);
+    let indices = sketch.input(integers(TensorType::new(I64, [3]), [69_999, 1 << 32, 65_535]));
+    let operands = [
+        indices,
+        sketch.parameter(&[], &[70_000]),
+        sketch.input(floats(&[], &[2.0])),
+        sketch.constant(floats(&[], &[-1.0])),
+    ];
+    sketch.apply(Op::OneHot { axis: -1 }, &operands, &float32(&[]));
+    check(&sketch.finish(0.0));
+}
+
+#[test]
+fn too_many_steps_are_interpreted_and_not_unrolled() {
+    let (mut sketch, ty) = (Sketch::new(0), quantized(I8, &[1 << 20], 0.1, 0));
+    let operands = [sketch.any_input(ty.clone()), sketch.parameter(&[1], &[0])];
+    sketch.apply(Op::Reduce { op: ReduceOp::Product, keep_dims: false }, &operands, &ty);
+    let program =
+        Model::from_module(sketch.finish(0.0).module).unwrap().compile(&Options::default()).unwrap();
+    assert_eq!(program.report().interpreted[0].text, "it has too many steps to unroll");
+}
