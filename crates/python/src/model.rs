@@ -91,7 +91,7 @@ pub struct Signature {
     outputs: BTreeMap<String, usize>,
 }
 
-#[pyclass(frozen, skip_from_py_object, module = "fusenest._native")]
+#[pyclass(frozen, module = "fusenest._native")]
 #[derive(Clone)]
 pub struct Tensor(TensorInfo);
 
