@@ -73,7 +73,8 @@ def time_calls(call: Callable[[], object], seconds: float) -> float:
 
 
 def time_fusenest(binary: str, model: Path, flags: list[str], runs: int) -> float | None:
-    done = subprocess.run([binary, "bench", model, "--json", "--runs", str(runs), *flags], capture_output=True)
+    command = [binary, "bench", str(model), "--json", "--runs", str(runs), *flags]
+    done = subprocess.run(command, capture_output=True, check=False)
     return float(json.loads(done.stdout)["median_us"]) if done.returncode == 0 else None
 
 

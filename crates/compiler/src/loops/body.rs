@@ -1,5 +1,7 @@
 //! Scalar expressions, as lists of nodes in which each follows its operands.
 
+use std::mem::discriminant;
+
 use fusenest_kernel::{Binary, Fault, Function, Lane, Unary};
 use smallvec::{SmallVec, smallvec};
 
@@ -114,9 +116,9 @@ impl Node {
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Term {
-    pub node: Node,
-    pub lane: Lane,
     pub range: Range,
+    pub lane: Lane,
+    pub node: Node,
 }
 
 /// An expression. Equal nodes are shared, and the last one is the root.
@@ -142,8 +144,19 @@ impl Body {
         self.terms.len() - 1
     }
 
+    /// Takes the nodes of `other` as they are, if it has none of its own yet.
+    pub(super) fn start_from(&mut self, other: &Self) -> bool {
+        let is_empty = self.terms.is_empty();
+        if is_empty {
+            self.terms.reserve(other.terms.len() + 4);
+            self.terms.extend_from_slice(&other.terms);
+        }
+        is_empty
+    }
+
     pub(super) fn push(&mut self, term: Term) -> Id {
-        self.terms.iter().rposition(|known| *known == term).unwrap_or_else(|| {
+        let is_same = |known: &Term| discriminant(&known.node) == discriminant(&term.node) && *known == term;
+        self.terms.iter().rposition(is_same).unwrap_or_else(|| {
             self.terms.push(term);
             self.root()
         })
@@ -158,6 +171,9 @@ impl Body {
             if needed[id] {
                 self.terms[id].node.for_each_operand(|operand| needed[*operand] = true);
             }
+        }
+        if !needed.contains(&false) {
+            return self;
         }
         let (mut terms, mut moved) = (Vec::with_capacity(root + 2), vec![0; root + 1]);
         for (id, mut term) in self.terms.into_iter().enumerate().filter(|&(id, _)| needed[id]) {

@@ -53,7 +53,8 @@ impl Scope {
 
     /// The root of another body.
     pub fn import(&self, body: &Body) -> Expr<'_> {
-        self.rewrite(body, |copy| copy)
+        let is_first = self.0.borrow_mut().start_from(body);
+        if is_first { Expr { scope: self, id: body.root() } } else { self.rewrite(body, |copy| copy) }
     }
 
     /// The root of another body, with each node's copy replaced by what `replace` makes of it.

@@ -38,7 +38,7 @@ pub(super) fn split(nest: &Outline, cost: u128, threads: usize) -> Split {
     let duration = |dim: usize| {
         let waste = if nest.reuses_weights(dim) && rows < FEW_ROWS * tasks { 1.4 } else { 1.0 };
         // Inner loops are the last resort: their shares interleave in memory.
-        share(dim).min(extent(dim)) as f64 / extent(dim) as f64 * waste * 1.1f64.powi(dim as i32)
+        share(dim).min(extent(dim)) as f64 / extent(dim) as f64 * waste * 1.04f64.powi(dim as i32)
     };
     let can_split = tasks > 1 && nest.nest.parts[0].store().indirections.is_empty();
     let Some(dim) =

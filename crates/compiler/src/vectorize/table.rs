@@ -8,8 +8,8 @@ use smallvec::SmallVec;
 use super::{Binding, Vectorizer};
 use crate::loops::{Access, BufferId, Buffers, element};
 
-/// Marks a lane that stays zero.
-const IDLE: i64 = i64::MIN;
+/// Marks a lane that is zero: no source has an element there.
+const IDLE: i64 = i64::MIN / 2;
 
 /// One vector's worth of each row of a table.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -28,28 +28,28 @@ impl Column {
         self.elements.len() * self.lanes[1].size()
     }
 
-    fn fill(&self, source: &[u8], base: i64, to: &mut [u8]) {
-        fn copy<const FROM: usize, const TO: usize>(
-            column: &Column,
-            source: &[u8],
-            base: i64,
-            to: &mut [u8],
-        ) {
-            let source = source.as_chunks::<FROM>().0;
-            for (to, &index) in to.as_chunks_mut::<TO>().0.iter_mut().zip(&column.elements) {
-                if index != IDLE {
-                    let from = source[(base + index) as usize];
-                    *to =
-                        std::array::from_fn(|i| if i < FROM { from[i] } else { (from[0] as i8 >> 7) as u8 });
-                }
-            }
-        }
+    /// Writes its part of each row, starting from the row's own element of `source`.
+    fn fill<'a>(&self, source: &[u8], rows: impl Iterator<Item = (i64, &'a mut [u8])>) {
         match self.lanes.map(Lane::size) {
-            [1, 1] => copy::<1, 1>(self, source, base, to),
-            [1, _] => copy::<1, 2>(self, source, base, to),
-            [2, _] => copy::<2, 2>(self, source, base, to),
-            [4, _] => copy::<4, 4>(self, source, base, to),
-            _ => copy::<8, 8>(self, source, base, to),
+            [1, 1] => self.copy::<1, 1>(source, rows, |from| from),
+            [1, _] => self.copy::<1, 2>(source, rows, |[byte]| i16::from(byte as i8).to_le_bytes()),
+            [2, _] => self.copy::<2, 2>(source, rows, |from| from),
+            [4, _] => self.copy::<4, 4>(source, rows, |from| from),
+            _ => self.copy::<8, 8>(source, rows, |from| from),
+        }
+    }
+
+    fn copy<'a, const FROM: usize, const TO: usize>(
+        &self,
+        source: &[u8],
+        rows: impl Iterator<Item = (i64, &'a mut [u8])>,
+        convert: impl Fn([u8; FROM]) -> [u8; TO],
+    ) {
+        let source = source.as_chunks::<FROM>().0;
+        for (base, row) in rows {
+            for (to, &index) in row.as_chunks_mut::<TO>().0.iter_mut().zip(&self.elements) {
+                *to = source.get(base.wrapping_add(index) as usize).map_or([0; TO], |&from| convert(from));
+            }
         }
     }
 }
@@ -67,22 +67,21 @@ impl Table {
         self.counts.iter().fold(self.row_bytes, |bytes, &count| bytes.saturating_mul(count))
     }
 
-    /// Writes the table over zeros.
     pub fn fill(&self, buffers: &Buffers, to: &mut [u8]) {
-        let sources: Vec<_> =
-            self.columns.iter().map(|column| buffers.contents(column.source).unwrap_or_default()).collect();
-        let mut indices = vec![0; self.counts.len()];
-        for mut row in to.chunks_exact_mut(self.row_bytes) {
-            for (column, source) in self.columns.iter().zip(&sources) {
-                let base =
-                    indices.iter().zip(&column.strides).map(|(&index, stride)| index as i64 * stride).sum();
-                column.fill(source, base, row.split_off_mut(..column.bytes()).unwrap_or_default());
-            }
-            for (index, &count) in indices.iter_mut().zip(&self.counts).rev() {
-                *index = (*index + 1) % count;
-                if *index > 0 {
-                    break;
-                }
+        let (&count, outer) = self.counts.split_last().unwrap_or((&1, &[]));
+        for (number, rows) in to.chunks_exact_mut(count * self.row_bytes).enumerate() {
+            let mut offset = 0;
+            for column in &self.columns {
+                let place = |(rest, base): (usize, i64), (&count, stride): (&usize, &i64)| {
+                    (rest / count, base + (rest % count) as i64 * stride)
+                };
+                let (_, first) = outer.iter().zip(&column.strides).rev().fold((number, 0), place);
+                let step = column.strides.last().copied().unwrap_or(0);
+                let rows = (0..)
+                    .zip(rows.chunks_exact_mut(self.row_bytes))
+                    .map(|(i, row)| (first + i * step, &mut row[offset..]));
+                column.fill(buffers.contents(column.source).unwrap_or_default(), rows);
+                offset += column.bytes();
             }
         }
     }

@@ -16,6 +16,9 @@ const MAX_GROUPS: usize = 8;
 /// The most products that a depthwise tile unrolls.
 const MAX_TAPS: usize = 49;
 
+/// A reduction of up to this many steps is unrolled whole.
+const WHOLE_STEPS: usize = 9;
+
 /// Weights of this many bytes stay in the first-level cache beside a band of the other operand.
 const CACHED_WEIGHTS: usize = 12 << 10;
 
@@ -126,7 +129,7 @@ impl Vectorizer<'_> {
         order.splice(position.unwrap_or(order.len())..position.unwrap_or(order.len()), columns);
 
         let steps = (24 / (tile_rows * tile_vectors)).clamp(1, 4);
-        let mut budget = if is_lanewise { MAX_TAPS } else { (4 * steps).min(10) * contraction.depth() };
+        let mut budget = if is_lanewise { MAX_TAPS } else { WHOLE_STEPS * contraction.depth() };
         let mut inner: Loops = Vec::new();
         for (i, &extent) in part.body.inner_extents().iter().enumerate().rev() {
             let tile = match extent <= budget {
