@@ -21,15 +21,16 @@ fn setting(name: &str, default: u64) -> u64 {
 }
 
 fn check(families: &[Family], cases: u64) {
-    check_with(families, cases, Case::check);
+    check_with(families, cases, |case| case.check());
 }
 
-fn check_with(families: &[Family], cases: u64, check: fn(&Case) -> Result<(), String>) {
+fn check_with(families: &[Family], cases: u64, check: fn(Case) -> Result<(), String>) {
     let first = setting("FUSENEST_SEED", 0);
     let mut failures = Vec::new();
     for seed in first..first + setting("FUSENEST_CASES", cases) {
         let case = Case::draw(Dice::from_seed(seed), families);
-        if let Err(problem) = catch_unwind(AssertUnwindSafe(|| check(&case))).unwrap_or(Err("a panic".into()))
+        if let Err(problem) =
+            catch_unwind(AssertUnwindSafe(|| check(case.clone()))).unwrap_or(Err("a panic".into()))
         {
             failures.push((seed, format!("FUSENEST_SEED={seed} FUSENEST_CASES=1: {problem}\n{case}")));
         }
@@ -87,5 +88,12 @@ fn all_families() {
 
 #[test]
 fn other_targets() {
-    check_with(&[Layers, Layers, Core, Elementwise, Reductions, Recurrent], 40, Case::check_targets);
+    check_with(&[Layers, Layers, Core, Elementwise, Reductions, Recurrent], 40, |case| case.check_targets());
+}
+
+#[test]
+fn floats_that_integers_depend_on() {
+    check_with(&[Layers, Elementwise, Reductions, Indexing, Recurrent], 40, |case| {
+        case.exact().check_targets()
+    });
 }

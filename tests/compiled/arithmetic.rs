@@ -1,12 +1,12 @@
-//! Integer arithmetic, on every pair of bytes.
+//! Arithmetic on every pair of bytes, and on the corners of wider types.
 
 use fusenest::{Backend, Options};
-use fusenest_graph::DType::{self, I8, I16, I32, I64, U8};
-use fusenest_graph::op::{Activation, BinaryOp};
+use fusenest_graph::DType::{self, I8, I16, I32, I64, U8, U32};
+use fusenest_graph::op::{Activation, BinaryOp, UnaryOp};
 use fusenest_graph::{Op, Tensor, TensorType};
 use fusenest_testing::{Case, Sketch, integers};
 
-use crate::{check, quantized};
+use crate::{check, floats, quantized};
 
 /// Each value of a byte, or as many of an int16, from both ends and from around zero.
 fn samples(dtype: DType) -> Vec<i64> {
@@ -66,6 +66,20 @@ fn subtract() {
 #[test]
 fn divide() {
     check_all_pairs(BinaryOp::Div, &[I8, U8, I16], 15, |a, b| a / b / 16.0);
+}
+
+#[test]
+fn signs_and_magnitudes_of_special_values() {
+    let special = [f32::NAN, f32::NEG_INFINITY, -1e-45, -0.0, 0.0, 2.5, f32::INFINITY];
+    let words = |dtype| integers(TensorType::new(dtype, [5]), [0, 1, -1, i32::MIN.into(), i32::MAX.into()]);
+    for x in [floats(&[7], &special), words(I32), words(U32)] {
+        let (mut sketch, ty) = (Sketch::new(0), x.ty().clone());
+        let x = sketch.input(x);
+        for op in [UnaryOp::Sign, UnaryOp::Abs, UnaryOp::Neg, UnaryOp::Square, UnaryOp::Relu6] {
+            sketch.apply(Op::Unary(op), &[x], &ty);
+        }
+        check(&sketch.finish(0.0));
+    }
 }
 
 fn failure(case: &Case) -> String {

@@ -7,6 +7,7 @@ mod operators;
 mod recurrent;
 mod rows;
 mod scans;
+mod snapshots;
 
 use fusenest_graph::{DType, Tensor, TensorType};
 use fusenest_testing::Case;

@@ -15,7 +15,8 @@ mod sketch;
 
 use std::fmt;
 
-use fusenest_graph::{Module, Tensor};
+use fusenest_graph::op::UnaryOp;
+use fusenest_graph::{Module, Op, Origin, Tensor, Value};
 
 pub use check::targets;
 pub use data::integers;
@@ -24,6 +25,7 @@ pub use recipes::Family;
 pub use sketch::Sketch;
 
 /// A model with inputs for a few consecutive runs.
+#[derive(Clone)]
 pub struct Case {
     /// The model. Its declared shapes are exact, so that the interpreter can run it as it is.
     pub module: Module,
@@ -40,6 +42,21 @@ impl Case {
         let steps = draft.dice.pick(&[1, 1, 2, 2, 3, 4, 6, 10]);
         draft.grow(families, steps);
         draft.finish()
+    }
+
+    /// The same, but each float output is also rounded to an integer, and so must be exact.
+    #[must_use]
+    pub fn exact(mut self) -> Self {
+        let graph = &mut self.module.graphs[0];
+        for output in graph.outputs.clone() {
+            if graph[output].ty.dtype.is_float() {
+                let origin = Origin { graph: 0, index: graph.nodes().len(), name: "FLOOR" };
+                let result = vec![Value::new("", graph[output].ty.clone())];
+                let rounded = graph.add_node(Op::Unary(UnaryOp::Floor), vec![output], result, origin);
+                graph.outputs.extend(rounded);
+            }
+        }
+        Self { tolerances: vec![0.0; graph.outputs.len()], ..self }
     }
 }
 

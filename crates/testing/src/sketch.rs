@@ -1,6 +1,5 @@
 //! Cases that are written by hand.
 
-use fusenest_graph::op::UnaryOp;
 use fusenest_graph::{
     DType, Graph, Module, Op, OpError, Operand, Origin, Source, Tensor, TensorType, Value, ValueId, infer,
 };
@@ -86,19 +85,8 @@ impl Sketch {
         Case { module, runs: vec![self.inputs], tolerances }
     }
 
-    /// A case in which each float output is also rounded to an integer, and so must be exact.
+    /// See [`Case::exact`].
     pub fn finish_exact(self) -> Case {
-        let mut case = self.finish(0.0);
-        let graph = &mut case.module.graphs[0];
-        for output in graph.outputs.clone() {
-            if graph[output].ty.dtype.is_float() {
-                let origin = Origin { graph: 0, index: graph.nodes().len(), name: "FLOOR" };
-                let result = vec![Value::new("", graph[output].ty.clone())];
-                let rounded = graph.add_node(Op::Unary(UnaryOp::Floor), vec![output], result, origin);
-                graph.outputs.extend(rounded);
-                case.tolerances.push(0.0);
-            }
-        }
-        case
+        self.finish(0.0).exact()
     }
 }

@@ -32,7 +32,7 @@ impl Maths {
             }
             UnaryOp::Round => x.unary(Unary::Nearest),
             UnaryOp::Rsqrt => x.like(1.0) / x.unary(Unary::Sqrt),
-            UnaryOp::Sign => is_one(x.gt(0.0)) - is_one(x.lt(0.0)),
+            UnaryOp::Sign => x.eq(x).select(is_one(x.gt(0.0)) - is_one(x.lt(0.0)), x),
             UnaryOp::Sqrt => x.unary(Unary::Sqrt),
             UnaryOp::Square => x * x,
             _ => {
