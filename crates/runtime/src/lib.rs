@@ -7,6 +7,7 @@
 
 #![allow(unsafe_code, reason = "calling generated code is this crate's job")]
 
+mod affinity;
 mod executable;
 mod instance;
 mod memory;

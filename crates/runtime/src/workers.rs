@@ -10,6 +10,7 @@ use std::sync::atomic::{AtomicBool, AtomicI64, AtomicPtr, AtomicU8};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
+use crate::affinity::Avoided;
 use crate::task::Task;
 
 /// How long a worker waits for a task before it parks.
@@ -82,24 +83,28 @@ struct Worker {
     mailbox: Arc<Mailbox>,
     /// `None` if the system refused the thread. The caller then takes back every task.
     thread: Option<JoinHandle<()>>,
+    avoided: Avoided,
 }
 
 impl Worker {
     fn start() -> Self {
         let mailbox = Arc::<Mailbox>::default();
         let shared = Arc::clone(&mailbox);
-        Self {
-            mailbox,
-            thread: thread::Builder::new().name("fusenest".into()).spawn(move || shared.serve()).ok(),
-        }
+        let thread = thread::Builder::new().name("fusenest".into()).spawn(move || shared.serve()).ok();
+        let mut avoided = Avoided::default();
+        thread.iter().for_each(|thread| avoided.update(thread));
+        Self { mailbox, thread, avoided }
     }
 
-    fn post(&self, state: u8) {
+    fn post(&mut self, state: u8) {
         self.mailbox.state.store(state, SeqCst);
         if let Some(handle) = &self.thread
             && self.mailbox.is_parked.load(SeqCst)
             && self.mailbox.is_parked.swap(false, SeqCst)
         {
+            if state == OFFERED {
+                self.avoided.update(handle);
+            }
             handle.thread().unpark();
         }
     }
@@ -129,7 +134,7 @@ impl Workers {
         if self.0.len() < others.len() {
             self.0.resize_with(others.len(), Worker::start);
         }
-        for (worker, task) in self.0.iter().zip(others) {
+        for (worker, task) in self.0.iter_mut().zip(others) {
             worker.mailbox.task.store(std::ptr::from_ref(task).cast_mut(), Relaxed);
             worker.post(OFFERED);
         }

@@ -5,6 +5,12 @@ use super::outline::{Outline, Tile};
 /// The least work that is worth a thread, in the units of [`Outline::cost`]: a few microseconds.
 const TASK_COST: u128 = 1 << 20;
 
+/// What it costs for each byte of a result that its reader may find it in another core's cache.
+const TRANSFER_COST: u128 = 32;
+
+/// A larger result passes through the shared cache in any case.
+const PRIVATE_CACHE: u128 = 128 << 10;
+
 /// With fewer rows for each thread, a contraction is bound by reading its weights, and each thread had
 /// better read only its share of them.
 const FEW_ROWS: usize = 16;
@@ -18,7 +24,10 @@ pub(super) struct Split {
 
 /// Splits `nest` for as many of the `threads` as work of this `cost` is worth.
 pub(super) fn split(nest: &Outline, cost: u128, threads: usize) -> Split {
-    let (whole, tasks) = (nest.whole(), (cost / TASK_COST).clamp(1, threads as u128) as usize);
+    let whole = nest.whole();
+    let written = nest.span(&whole, nest.target).map_or(0, |bytes| (bytes.end - bytes.start) as u128);
+    let gain = cost.saturating_sub(TRANSFER_COST * written.min(PRIVATE_CACHE));
+    let tasks = (gain / TASK_COST).clamp(1, threads as u128) as usize;
     let extent = |dim: usize| whole[dim].len();
     let stride =
         |dim: usize| nest.stride(dim, nest.target).map_or(1, |stride| stride.unsigned_abs().max(1) as usize);
