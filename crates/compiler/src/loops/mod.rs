@@ -68,11 +68,16 @@ pub(crate) struct Buffers {
     pub all: Vec<Buffer>,
     /// The constants that were made from values, so that equal ones are made once.
     made: FxHashMap<Vec<u8>, BufferId>,
+/// The bytes of all constants so far.
+pub constant_bytes: usize,
 }
 
 impl Buffers {
     pub fn add(&mut self, bytes: usize, role: Role) -> BufferId {
-        self.all.push(Buffer { bytes, role });
+        if matches!(role, Role::Constant(_) | Role::Derived(_)) {
+self.constant_bytes += bytes;
+}
+self.all.push(Buffer { bytes, role });
         BufferId(self.all.len() - 1)
     }
 
@@ -87,9 +92,10 @@ impl Buffers {
             bytes.extend(value.to_le_bytes());
             bytes.truncate(bytes.len() - 8 + lane.size());
         }
-        *self.made.entry(bytes).or_insert_with_key(|bytes| {
-            self.all.push(Buffer { bytes: bytes.len(), role: Role::Derived(bytes.clone()) });
-            BufferId(self.all.len() - 1)
+        self.made.get(&bytes).copied().unwrap_or_else(|| {
+            let id = self.add(bytes.len(), Role::Derived(bytes.clone()));
+            self.made.insert(bytes, id);
+            id
         })
     }
 
@@ -161,4 +167,8 @@ pub(crate) fn element(bytes: &[u8], lane: Lane, index: usize) -> i64 {
         _ => i64::from_le_bytes(bytes.as_chunks().0[index]),
     };
     range::wrap(lane, bits)
+}
+
+pub(crate) fn gcd(a: usize, b: usize) -> usize {
+    if b == 0 { a } else { gcd(b, a % b) }
 }

@@ -8,7 +8,7 @@ mod ops;
 mod pointwise;
 mod walk;
 
-use fusenest_graph::{GraphId, Limit, Limits, Module, Op, OpError, Origin, Tensor, TensorType};
+use fusenest_graph::{GraphId, Limit, LimitError, Limits, Module, Op, OpError, Origin, Tensor, TensorType};
 use fusenest_kernel::{BufferId, Target};
 use rustc_hash::FxHashMap;
 
@@ -59,7 +59,8 @@ pub struct Notes {
 struct Lowering<'a> {
     module: &'a Module,
     target: Target,
-    buffers: Buffers,
+limits: &'a Limits,
+buffers: Buffers,
     /// The buffer of each constant, by the address and the length of its bytes.
     constants: FxHashMap<(usize, usize), BufferId>,
     /// The innermost block that is open.
@@ -73,6 +74,13 @@ struct Lowering<'a> {
     /// Whether its floats must equal the interpreter's, because integers depend on them.
     is_exact: bool,
     anything_decides: bool,
+}
+
+impl Lowering<'_> {
+    /// Once this fails, nothing more is lowered.
+    fn check_memory(&self) -> Result<(), LimitError> {
+        self.limits.check(Limit::MemoryBytes, self.buffers.constant_bytes)
+    }
 }
 
 pub(crate) fn lower(
@@ -95,8 +103,9 @@ pub(crate) fn lower(
     limits.check(Limit::Work, work.fold(0, u64::saturating_add))?;
     let mut lowering = Lowering {
         module,
-        target,
-        buffers,
+target,
+limits,
+buffers,
         constants: FxHashMap::default(),
         block: Vec::new(),
         work: 0,
@@ -107,6 +116,7 @@ pub(crate) fn lower(
         anything_decides: exactness::anything_decides(module),
     };
     lowering.graph(GraphId(0), &inputs, &outputs);
+lowering.check_memory()?;
     let Lowering { buffers, block, interface, notes, .. } = lowering;
     Ok((Program { buffers, body: block }, interface, notes))
 }

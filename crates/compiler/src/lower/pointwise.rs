@@ -15,6 +15,9 @@ use crate::loops::{Range, element};
 /// Longer chains are not followed. Their next step starts a new one.
 const MAX_STEPS: usize = 32;
 
+/// Once a graph's tables have this many bytes, it gets no more.
+const MAX_BYTES: usize = 128 << 20;
+
 /// A value as a function of `source`.
 #[derive(Clone)]
 pub(super) struct Function {
@@ -38,8 +41,10 @@ pub(super) fn all_values(ty: &TensorType) -> Option<Tensor> {
 /// For each value of `graph`, the function that it is, if it is one.
 pub(super) fn functions(graph: &Graph) -> Vec<Option<Function>> {
     let mut functions = vec![None; graph.values().len()];
+    let mut bytes = 0;
     for node in graph.nodes() {
-        if let Some(function) = function(graph, node, &functions) {
+        if let Some(function) = (bytes < MAX_BYTES).then(|| function(graph, node, &functions)).flatten() {
+            bytes += function.table.bytes().len();
             functions[node.outputs[0].0] = Some(function);
         }
     }

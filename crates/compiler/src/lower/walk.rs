@@ -1,6 +1,6 @@
 //! Lowers a graph node by node, and decides which results are stored.
 
-use fusenest_graph::{Graph, GraphId, Limits, Node, Tensor, TensorType, ValueId};
+use fusenest_graph::{Graph, GraphId,  Node, Tensor, TensorType, ValueId};
 use fusenest_interpreter::evaluate;
 use rustc_hash::FxHashMap;
 
@@ -57,6 +57,9 @@ impl Lowering<'_> {
         let homes: FxHashMap<_, _> = graph.outputs.iter().copied().zip(outputs.iter().copied()).collect();
 
         for (node, is_exact) in graph.nodes().zip(exact) {
+if self.check_memory().is_err() {
+return;
+}
             if node.op.is_pure() && node.outputs.iter().all(|output| uses[output.0] == 0) {
                 continue;
             }
@@ -133,7 +136,7 @@ impl Lowering<'_> {
         let constants: Vec<_> = node.inputs.iter().map(contents).collect();
         if operands.iter().any(|x| x.elements() == 0)
             && let Some(all) = constants.iter().map(Option::as_ref).collect::<Option<Vec<_>>>()
-            && let Ok(tensors) = evaluate(&node.op, &all, &results, &Limits::default())
+            && let Ok(tensors) = evaluate(&node.op, &all, &results, self.limits)
         {
             return tensors.iter().map(|tensor| self.constant(tensor)).collect();
         }

@@ -14,6 +14,9 @@ const MEETING: u128 = 1 << 17;
 
 const MAX_NESTS: usize = 32;
 
+/// Each band is a few calls in the plan. Past this many, buffers are made whole.
+const MAX_BANDS: usize = 1 << 18;
+
 /// How many nests access each staging buffer, in the whole program.
 pub(super) struct Stagings(FxHashMap<BufferId, usize>);
 
@@ -34,7 +37,7 @@ impl Stagings {
         for nest in nests.iter().filter(|nest| self.0.contains_key(&nest.target)) {
             writers.entry(nest.target).or_default().push(nest);
         }
-        let mut groups = Vec::new();
+        let (mut groups, mut bands) = (Vec::new(), 0);
         for root in nests.iter().rev() {
             if self.0.contains_key(&root.target) && !writers.contains_key(&root.target) {
                 continue;
@@ -42,7 +45,7 @@ impl Stagings {
             // Take in the writers of one staging buffer after another, for as long as that pays.
             let mut best = Group { nests: vec![root], staged: Vec::new() }.banded(threads);
             let mut pending: Vec<_> = root.buffers().filter(|&buffer| buffer != root.target).collect();
-            while let Some(buffer) = pending.pop() {
+            while let Some(buffer) = pending.pop().filter(|_| bands < MAX_BANDS) {
                 let Some(own) = writers.get(&buffer) else { continue };
                 let readers =
                     best.group.nests.iter().filter(|nest| nest.buffers().any(|other| other == buffer));
@@ -53,7 +56,8 @@ impl Stagings {
                     best = larger;
                 }
             }
-            groups.push(best);
+            bands += best.tasks.iter().map(Vec::len).sum::<usize>();
+groups.push(best);
         }
         groups.reverse();
         groups

@@ -123,7 +123,7 @@ impl Vectorizer<'_> {
                 )
             });
         }
-        let mut seen: [Vec<(usize, &[Option<i64>], Vector)>; 2] = [Vec::new(), Vec::new()];
+        let mut seen: [Vec<(usize, _, Vector)>; 2] = [Vec::new(), Vec::new()];
         for (group, sum) in order {
             let [a, b] = [0, 1].map(|side| {
                 let own = &offsets[side][sum * lanes..][..lanes];

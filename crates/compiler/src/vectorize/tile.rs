@@ -5,7 +5,7 @@ use fusenest_kernel::Lane;
 use super::Vectorizer;
 use super::contract::Contraction;
 use super::points::TILED_LOOPS;
-use crate::loops::Part;
+use crate::loops::{Part, gcd};
 
 /// Each loop in order, with its extent and its tile.
 type Loops = Vec<(usize, (usize, usize))>;
@@ -35,10 +35,6 @@ pub(super) struct Tiling {
     pub is_lanewise: bool,
     pub outer: Loops,
     pub inner: Loops,
-}
-
-fn gcd(a: usize, b: usize) -> usize {
-    if b == 0 { a } else { gcd(b, a % b) }
 }
 
 impl Vectorizer<'_> {

@@ -4,10 +4,13 @@ use fusenest_graph::Origin;
 use fusenest_graph::geometry::{self, Span};
 use smallvec::SmallVec;
 
-use crate::loops::{Body, Extents, Part};
+use crate::loops::{Body, Extents, Part, gcd};
 
 /// More operators than this are not listed for one piece.
 const MAX_SOURCES: usize = 48;
+
+/// Two strided progressions are not searched for longer than this for where they meet.
+const MAX_PERIOD: usize = 1 << 10;
 
 /// What a loop does to the position in the array.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -89,8 +92,12 @@ impl Piece {
         if let [dim] = dims[..] {
             // Two progressions meet in a third. It starts within one period of entering the span.
             let (step, extent) = (self.moves[dim].step, self.part.extents[dim]);
-            let period = (1..=stride).find(|period| (period * step).is_multiple_of(stride)).unwrap_or(stride);
-            let entry = lowest.saturating_sub(reach.start).div_ceil(step);
+            let period = stride / gcd(stride, step);
+            if step > 1 && period > MAX_PERIOD {
+                return Err(NotAffine);
+            }
+            let first_on_span = lowest + reach.start.saturating_sub(lowest).next_multiple_of(stride);
+            let entry = (first_on_span - reach.start).div_ceil(step);
             let past = ((highest - reach.start) / step + 1).min(extent);
             let is_on_span = |&i: &usize| (reach.start + i * step - lowest).is_multiple_of(stride);
             let Some(first) = (entry..past.min(entry + period)).find(is_on_span) else { return Ok(None) };

@@ -23,6 +23,9 @@ use fusenest_kernel::Lane;
 use super::Lowering;
 use super::array::{Array, lane_of};
 
+/// Some lowerings make constants with an entry for each index of an axis, up to this many.
+const MAX_TABULATED_AXIS: usize = 1 << 22;
+
 /// A result, or why the interpreter has to compute it.
 type Lowered<T = Array> = Result<T, &'static str>;
 
@@ -84,6 +87,15 @@ impl Lowering<'_> {
         };
         if (0..node.types.len()).any(|index| node.types[index].elements() == 0 && !takes_empty(index)) {
             return Err("it reads an empty operand");
+        }
+        let tabulated = match node.op {
+            Op::Pool { .. } | Op::Resize { .. } | Op::OneHot { .. } => &node.result().shape[..],
+            Op::ArgMax | Op::ArgMin => &node.types[0].shape,
+            op if op.product().is_some() => &node.result().shape[node.result().rank().saturating_sub(1)..],
+            _ => &[],
+        };
+        if tabulated.iter().any(|&size| size > MAX_TABULATED_AXIS) {
+            return Err("one of its axes has millions of elements");
         }
         let result = match *node.op {
             Op::Unary(op) => self.unary(node, op),

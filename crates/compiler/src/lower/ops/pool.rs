@@ -39,7 +39,7 @@ impl Lowering<'_> {
             _ if lane.is_float() => (Lane::F32, Lane::F32),
             // The quotient of integers that a float holds exactly is truncated correctly.
             ..0x100_0000 => (Lane::I32, Lane::F32),
-            ..0x8000_0000 => (Lane::I32, Lane::F64),
+            0x100_0000..0x8000_0000 => (Lane::I32, Lane::F64),
             _ => (Lane::I64, Lane::F64),
         };
         let terms = if op == PoolOp::L2 { self.map([windows], |[x]| x * x) } else { windows };
