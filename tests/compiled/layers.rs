@@ -92,7 +92,7 @@ impl Layer {
     fn op(self, seed: usize) -> Op {
         let rounding = match self.types[0] {
             I16 => Rounding::Wide,
-            _ if self.kind == Kind::FullyConnected && seed % 3 > 0 => Rounding::Float,
+            _ if self.kind == Kind::FullyConnected && !seed.is_multiple_of(3) => Rounding::Float,
             _ => Rounding::Double,
         };
         let activation = if seed % 7 == 6 { Activation::Relu } else { Activation::None };

@@ -68,16 +68,16 @@ pub(crate) struct Buffers {
     pub all: Vec<Buffer>,
     /// The constants that were made from values, so that equal ones are made once.
     made: FxHashMap<Vec<u8>, BufferId>,
-/// The bytes of all constants so far.
-pub constant_bytes: usize,
+    /// The bytes of all constants so far.
+    pub constant_bytes: usize,
 }
 
 impl Buffers {
     pub fn add(&mut self, bytes: usize, role: Role) -> BufferId {
         if matches!(role, Role::Constant(_) | Role::Derived(_)) {
-self.constant_bytes += bytes;
-}
-self.all.push(Buffer { bytes, role });
+            self.constant_bytes += bytes;
+        }
+        self.all.push(Buffer { bytes, role });
         BufferId(self.all.len() - 1)
     }
 

@@ -59,8 +59,8 @@ pub struct Notes {
 struct Lowering<'a> {
     module: &'a Module,
     target: Target,
-limits: &'a Limits,
-buffers: Buffers,
+    limits: &'a Limits,
+    buffers: Buffers,
     /// The buffer of each constant, by the address and the length of its bytes.
     constants: FxHashMap<(usize, usize), BufferId>,
     /// The innermost block that is open.
@@ -103,9 +103,9 @@ pub(crate) fn lower(
     limits.check(Limit::Work, work.fold(0, u64::saturating_add))?;
     let mut lowering = Lowering {
         module,
-target,
-limits,
-buffers,
+        target,
+        limits,
+        buffers,
         constants: FxHashMap::default(),
         block: Vec::new(),
         work: 0,
@@ -116,7 +116,7 @@ buffers,
         anything_decides: exactness::anything_decides(module),
     };
     lowering.graph(GraphId(0), &inputs, &outputs);
-lowering.check_memory()?;
+    lowering.check_memory()?;
     let Lowering { buffers, block, interface, notes, .. } = lowering;
     Ok((Program { buffers, body: block }, interface, notes))
 }

@@ -1,6 +1,6 @@
 //! Lowers a graph node by node, and decides which results are stored.
 
-use fusenest_graph::{Graph, GraphId,  Node, Tensor, TensorType, ValueId};
+use fusenest_graph::{Graph, GraphId, Node, Tensor, TensorType, ValueId};
 use fusenest_interpreter::evaluate;
 use rustc_hash::FxHashMap;
 
@@ -57,9 +57,9 @@ impl Lowering<'_> {
         let homes: FxHashMap<_, _> = graph.outputs.iter().copied().zip(outputs.iter().copied()).collect();
 
         for (node, is_exact) in graph.nodes().zip(exact) {
-if self.check_memory().is_err() {
-return;
-}
+            if self.check_memory().is_err() {
+                return;
+            }
             if node.op.is_pure() && node.outputs.iter().all(|output| uses[output.0] == 0) {
                 continue;
             }

@@ -57,7 +57,7 @@ impl Stagings {
                 }
             }
             bands += best.tasks.iter().map(Vec::len).sum::<usize>();
-groups.push(best);
+            groups.push(best);
         }
         groups.reverse();
         groups
