@@ -150,6 +150,12 @@ pub struct Graph {
 }
 
 impl Graph {
+    /// An empty graph that can grow as large as `other` without moving.
+    pub fn with_room_for(other: &Self) -> Self {
+        let nodes = DiGraph::with_capacity(other.nodes.node_count(), other.nodes.edge_count());
+        Self { values: Vec::with_capacity(other.values.len()), nodes, ..Self::default() }
+    }
+
     /// Adds the next input.
     pub fn add_input(&mut self, value: Value) -> ValueId {
         let id = self.add_value(value, Source::Input);

@@ -58,7 +58,7 @@ pub(super) fn module(mut module: Module, entry: GraphId, keep_entry_whole: bool)
 fn live_part(graph: &Graph, effects: Vec<NodeId>) -> Graph {
     let producers = graph.outputs.iter().filter_map(|&output| graph.producer(output));
     let is_live = graph.ancestors(producers.chain(effects));
-    let mut live = Graph::default();
+    let mut live = Graph::with_room_for(graph);
     let mut ids = vec![None; graph.values().len()];
     for &input in graph.inputs() {
         ids[input.0] = Some(live.add_input(graph[input].clone()));

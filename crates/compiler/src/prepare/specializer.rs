@@ -68,7 +68,7 @@ impl<'a> Specializer<'a> {
         if given > count {
             return Err(Error::Invalid(format!("{given} input shapes are given for {count} inputs")));
         }
-        let mut graph = Graph::default();
+        let mut graph = Graph::with_room_for(source);
         let mut arguments = Vec::new();
         for (position, &input) in source.inputs().iter().enumerate() {
             let mut value = source[input].clone();

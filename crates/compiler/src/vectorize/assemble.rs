@@ -210,7 +210,7 @@ impl Vectorizer<'_> {
     }
 
     /// A vector with these blocks.
-    fn side_by_side(&mut self, blocks: [Option<Slot>; 2]) -> Vector {
+    pub(super) fn side_by_side(&mut self, blocks: [Option<Slot>; 2]) -> Vector {
         match blocks {
             [Some(Slot::Memory(low)), Some(Slot::Memory(high))] if high == low.plus(BLOCK as i64) => {
                 self.op(Op::Load(Load::Whole, low))

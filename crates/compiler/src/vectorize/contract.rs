@@ -4,7 +4,7 @@
 //! A matrix product and a depthwise convolution differ only in what their operands' offsets turn
 //! out to be: one element for all lanes, or one for each.
 
-use fusenest_kernel::{BLOCK, Binary, Lane, Op, Vector, pick};
+use fusenest_kernel::{Binary, Lane, Op, Vector};
 use smallvec::SmallVec;
 
 use super::assemble::{Lanes, Slot, Slots, run};
@@ -180,12 +180,7 @@ impl Vectorizer<'_> {
                     in_order.map(|offset| offset.map_or(Slot::Any, |offset| at(offset + step))).collect();
                 self.widen(&slots, lane, factor)
             });
-            let byte = |i: usize| i / BLOCK * BLOCK + sum % 2 * BLOCK / 2 + i % BLOCK / 4 * 2 + i % 2;
-            return self.op(Op::Shuffle(
-                a,
-                b,
-                std::array::from_fn(|i| byte(i) as u8 + (i / 2 % 2) as u8 * pick::SECOND),
-            ));
+            return self.interleave([a, b], 2, sum % 2 == 1);
         }
         let mut slots: Slots = offsets.iter().map(|offset| offset.map_or(Slot::Zero, at)).collect();
         if side == 0 || !steps.contains(&None) {

@@ -113,6 +113,9 @@ impl Vectorizer<'_> {
             return Lanes::Packed(vectors);
         }
         let base = self.address(&part.body, access, lane);
+        if let Some(vectors) = self.transposed(base, access, lane, points) {
+            return Lanes::Packed(vectors);
+        }
         let slot = |offset: &Option<i64>| {
             offset.map_or(Slot::Any, |offset| Slot::Memory(base.plus(offset * lane.size() as i64)))
         };

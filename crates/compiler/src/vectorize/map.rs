@@ -3,7 +3,7 @@
 use super::evaluate::Site;
 use super::points::Points;
 use super::store::Writes;
-use super::{Vectorizer, Vectors};
+use super::{Vectorizer, Vectors, transpose};
 use crate::loops::{Node, Part};
 
 /// Rows of fewer bytes are interleaved with those of the other parts before they are stored.
@@ -13,12 +13,31 @@ impl Vectorizer<'_> {
     pub(super) fn map(&mut self, parts: &[Part]) {
         let shared = parts[0].extents.len() - usize::from(parts.len() > 1);
         let group = parts.iter().map(|part| self.group(part)).max().unwrap_or(1);
-        let tile = self.map_tile(parts, shared, group);
+        let across = transpose::across(&parts[0]).filter(|_| parts.len() == 1);
+        let tile = match across {
+            Some((dim, rows)) => (0..shared)
+                .map(|own| {
+                    if own == dim {
+                        rows
+                    } else if own + 1 == shared {
+                        group
+                    } else {
+                        1
+                    }
+                })
+                .collect(),
+            None => self.map_tile(parts, shared, group),
+        };
         let loops: Vec<_> = (0..shared).map(|dim| (dim, (parts[0].extents[dim], tile[dim]))).collect();
         self.nested_tiles(&loops, &mut tile.clone(), Vectors::new(), &mut |this, sizes, carried| {
             let mut writes = Writes::new();
             for part in parts {
-                let tile = Points::tile(sizes.iter().chain(&part.extents[shared..]).copied().enumerate());
+                let tile = match across {
+                    Some((dim, _)) => {
+                        Points::tile([(dim, sizes[dim])]).times(shared - 1, sizes[shared - 1], group)
+                    }
+                    None => Points::tile(sizes.iter().chain(&part.extents[shared..]).copied().enumerate()),
+                };
                 let row = part.extents.last().unwrap_or(&1) * part.body[part.body.root()].lane.size();
                 for points in tile.chunks(group) {
                     let lanes = this.evaluate(&mut Site::new(part, &points), part.body.root());

@@ -14,6 +14,7 @@ mod reduce;
 mod store;
 mod table;
 mod tile;
+mod transpose;
 
 use fusenest_kernel::{Address, Argument, Builder, Kernel, Lane, Op, Pointer, Target, Vector};
 use points::Points;

@@ -56,6 +56,14 @@ impl Points {
         self.list.chunks(size).map(|list| Self { dims: self.dims.clone(), list: list.to_vec() })
     }
 
+    /// The index that all points have along a tiled loop for which `is_wanted` holds.
+    pub fn common_index(&self, is_wanted: impl Fn(usize) -> bool) -> Option<usize> {
+        let slot = self.dims.iter().position(|&dim| is_wanted(dim))?;
+        let mut indices = self.list.iter().flatten().map(|point| point[slot]);
+        let first = indices.next()?;
+        indices.all(|index| index == first).then_some(first.into())
+    }
+
     /// How far `access` is at each point from where it is at the tile's first.
     pub fn offsets(&self, access: &Access) -> Offsets {
         let strides: [i64; TILED_LOOPS] =
