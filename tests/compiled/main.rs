@@ -4,6 +4,7 @@ mod accuracy;
 mod arithmetic;
 mod layers;
 mod operators;
+mod order;
 mod recurrent;
 mod rows;
 mod scans;

@@ -18,6 +18,9 @@ pub(crate) struct Reduction {
     pub initial: Id,
     /// Whether floats must be taken in order and each product rounded, as the interpreter does.
     pub in_order: bool,
+    /// If lanes run along the innermost loop: the most vectors of partial results that each point has.
+    /// It is chosen before the nest is cut into tiles, so that no sum depends on the thread count.
+    pub partials: Option<usize>,
 }
 
 /// One step of an expression. The operations mean what they do in kernels.

@@ -116,6 +116,22 @@ impl Part {
         dims.sort_by_key(|&dim| std::cmp::Reverse(self.store().strides[dim].abs()));
         self.keep(&dims);
         self.simplify_reduction();
+        let partials = self.reduces_across_lanes().then(|| (4 / self.points()).max(1));
+        self.body.reduction_mut().into_iter().for_each(|reduction| reduction.partials = partials);
+    }
+
+    /// Whether lanes had better run along the reduction than along its results.
+    fn reduces_across_lanes(&self) -> bool {
+        let may_reorder = self.body.terms().iter().any(|term| match &term.node {
+            Node::Reduce(reduction, ..) => !reduction.in_order || !term.lane.is_float(),
+            _ => false,
+        });
+        let is_along_reduction = self.body.accesses().any(|access| {
+            access.inner.last() == Some(&1) && access.strides.last().is_none_or(|stride| stride.abs() > 1)
+        });
+        may_reorder
+            && is_along_reduction
+            && self.body.inner_extents().last().is_some_and(|&extent| extent >= 8)
     }
 }
 

@@ -112,7 +112,8 @@ impl Vectorizer<'_> {
         let groups = groups(contraction, tiling.is_lanewise, sizes);
         let mut order: Vec<_> =
             (0..groups.len()).flat_map(|group| (0..sums.len()).map(move |sum| (group, sum))).collect();
-        if tiling.is_lanewise {
+        // The order of each float sum's own products must not change.
+        if tiling.is_lanewise && (contraction.depth() > 1 || groups.is_sorted_by_key(|group| group[0].0)) {
             // Neighbouring results share their inputs: use each for all that need it, then drop it.
             let unit = contraction.depth();
             order.sort_by_key(|&(group, sum)| {

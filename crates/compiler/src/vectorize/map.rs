@@ -58,7 +58,9 @@ impl Vectorizer<'_> {
         let terms = part.body.terms().iter();
         let lanes = terms.clone().map(|term| self.lanes(term.lane)).max().unwrap_or(1);
         match terms.clone().find(|term| matches!(term.node, Node::Reduce(..))) {
-            Some(_) if self.reduces_across_lanes(part) => self.target.registers / 2,
+            Some(_) if part.body.reduction().is_some_and(|reduction| reduction.partials.is_some()) => {
+                self.target.registers / 2
+            }
             Some(sum) => lanes.max(4 * self.lanes(sum.lane)),
             None => lanes,
         }

@@ -6,7 +6,7 @@ use fusenest_kernel::{Binary, Lane, Op};
 use super::assemble::{Lanes, Slot, Slots};
 use super::evaluate::Site;
 use super::{Vectorizer, Vectors};
-use crate::loops::{Id, Node, Part, Range, Reduction};
+use crate::loops::{Id, Range, Reduction};
 
 /// The terms that one iteration of a reduction's innermost loop folds.
 const UNROLLED_TERMS: usize = 9;
@@ -28,23 +28,9 @@ fn identity(op: Binary, lane: Lane) -> i64 {
 }
 
 impl Vectorizer<'_> {
-    /// Whether the lanes had better run along the part's reduction than along its results.
-    pub(super) fn reduces_across_lanes(&self, part: &Part) -> bool {
-        let may_reorder = part.body.terms().iter().any(|term| match &term.node {
-            Node::Reduce(reduction, ..) => !reduction.in_order || !term.lane.is_float(),
-            _ => false,
-        });
-        let is_along_reduction = part.body.accesses().any(|access| {
-            access.inner.last() == Some(&1) && access.strides.last().is_none_or(|stride| stride.abs() > 1)
-        });
-        may_reorder
-            && is_along_reduction
-            && part.body.inner_extents().last().is_some_and(|&extent| extent >= 8)
-    }
-
     pub(super) fn reduce(&mut self, site: &mut Site, reduction: &Reduction, op: Binary, term: Id) -> Lanes {
         let initial = self.vectors(site, reduction.initial);
-        if self.reduces_across_lanes(site.part) {
+        if reduction.partials.is_some() {
             let results = self.across_lanes(site, reduction, op, term);
             return Lanes::Packed(self.fold(op, site.lane(term), &results, &initial));
         }
@@ -97,7 +83,8 @@ impl Vectorizer<'_> {
     fn across_lanes(&mut self, site: &Site, reduction: &Reduction, op: Binary, term: Id) -> Vectors {
         let (part, rows, lane) = (site.part, site.points, site.lane(term));
         let (first, last) = (part.extents.len(), part.extents.len() + reduction.extents.len() - 1);
-        let vectors_per_row = (4 / rows.len()).min(reduction.extents[last - first] / self.lanes(lane)).max(1);
+        let vectors_per_row =
+            reduction.partials.unwrap_or(1).min(reduction.extents[last - first] / self.lanes(lane)).max(1);
         let mut width = (1 << vectors_per_row.ilog2()) * self.lanes(lane);
         let cut =
             |(i, &extent): (usize, &usize)| (first + i, (extent, if first + i == last { width } else { 1 }));

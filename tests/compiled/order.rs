@@ -1,0 +1,46 @@
+//! The order of float sums, where it shows.
+
+use fusenest::{Backend, DType, GraphBuilder, Model, Options, Output, Padding, Window};
+
+use crate::float32;
+
+fn noise(count: usize) -> Vec<f32> {
+    (0..count).map(|i| (i * i % 1009) as f32 / 331.0 - 1.4).collect()
+}
+
+/// The first output, as floats.
+fn run(model: &Model, options: Options) -> Vec<f32> {
+    let mut instance = model.compile(&options).unwrap().instantiate().unwrap();
+    let input = instance.input_mut::<f32>(0).unwrap();
+    input.copy_from_slice(&noise(input.len()));
+    instance.run().unwrap();
+    instance.dequantize_output(0).unwrap()
+}
+
+#[test]
+fn sums_do_not_depend_on_how_rows_are_shared() {
+    let mut graph = GraphBuilder::new();
+    let x = graph.input("x", float32(&[18, 30_000]));
+    let means = graph.mean(x, &[1], false).unwrap();
+    graph.output("means", means).unwrap();
+    let model = Model::from_graph(graph).unwrap();
+    let [one, three] =
+        [1, 3].map(|threads| run(&model, Options::default().backend(Backend::Jit).threads(threads)));
+    assert_eq!(one, three);
+}
+
+#[test]
+fn taps_that_decide_integers_keep_their_order_in_a_transposed_image() {
+    let mut graph = GraphBuilder::new();
+    let x = graph.input("x", float32(&[1, 24, 24, 16]));
+    let turned = graph.transpose(x, &[0, 2, 1, 3]).unwrap();
+    let weights = graph.constant(float32(&[1, 3, 3, 16]), &noise(144)).unwrap();
+    let sums =
+        graph.depthwise_conv(turned, weights, None, Window::new(Padding::Valid), Output::default()).unwrap();
+    let fine = graph.quantize(sums, DType::I16, 3e-4, 0).unwrap();
+    graph.output("fine", fine).unwrap();
+    let model = Model::from_graph(graph).unwrap();
+    let [compiled, reference] =
+        [Backend::Jit, Backend::Interpreter].map(|backend| run(&model, Options::default().backend(backend)));
+    assert!(compiled == reference);
+}
