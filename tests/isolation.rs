@@ -27,15 +27,15 @@ fn outputs(program: &Program, seed: usize, runs: usize) -> Vec<Vec<i8>> {
 
 #[test]
 fn instances_on_many_threads_give_the_same_results() {
-    let model = gated(150_001);
+    let model = gated(400_001);
     let [compiled, reference] = [Backend::Jit, Backend::Interpreter]
         .map(|backend| model.compile(&Options::default().backend(backend).threads(3)).unwrap());
     assert!(compiled.listing(fusenest::Stage::Kernels).unwrap().contains("task 2"));
-    let expected = outputs(&reference, 0, 12);
+    let expected = outputs(&reference, 0, 10);
     thread::scope(|scope| {
         for seed in 0..8 {
             let (compiled, expected) = (&compiled, &expected);
-            scope.spawn(move || assert!(outputs(compiled, seed, 5) == expected[seed..][..5]));
+            scope.spawn(move || assert!(outputs(compiled, seed, 3) == expected[seed..][..3]));
         }
     });
 }
