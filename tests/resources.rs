@@ -134,8 +134,7 @@ fn compiling_grows_linearly() {
             "{name}: {peak:.1}× the memory, {total:.1}× the allocations, {time:.1}× the time ({:.0} ms)",
             1e3 * large[2]
         );
-        // A vector that doubles can hold 16 times as much for 10 times the elements.
-        assert!(peak < 16.0 && total < 16.0, "{name}");
+        assert!(peak < 12.0 && total < 12.0, "{name}");
     }
 }
 
