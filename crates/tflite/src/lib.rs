@@ -52,5 +52,5 @@ pub struct FileTensor {
 pub fn import(bytes: &[u8], limits: &Limits) -> Result<Imported, ImportError> {
     limits.check(Limit::FileBytes, bytes.len())?;
     let (format, bytes) = container::find_model(bytes)?;
-    translate::model(&file::File::new(&bytes), format, limits)
+    translate::model(&file::File::new(&bytes, limits), format, limits)
 }

@@ -3,6 +3,8 @@
 use std::borrow::Cow;
 use std::cell::Cell;
 
+use fusenest_graph::{Limit, Limits};
+
 use crate::error::{ImportError, Result};
 
 /// A number that is stored in little-endian order.
@@ -35,11 +37,18 @@ pub(crate) struct File<'a> {
     /// How much more may be read. Many offsets may lead to one table, so that a small file can
     /// unfold into a huge model; this keeps time and memory in proportion to the file.
     allowance: Cell<usize>,
+    /// About the memory that the tables and the numbers read so far have become.
+    unfolded: Cell<usize>,
+    limits: &'a Limits,
 }
 
 impl<'a> File<'a> {
-    pub fn new(bytes: &'a [u8]) -> Self {
-        Self { bytes, allowance: Cell::new(bytes.len().saturating_mul(8).saturating_add(16 << 20)) }
+    /// The most bytes of memory that one byte of a table or of a list of numbers becomes.
+    const GROWTH: usize = 16;
+
+    pub fn new(bytes: &'a [u8], limits: &'a Limits) -> Self {
+        let allowance = Cell::new(bytes.len().saturating_mul(8).saturating_add(16 << 20));
+        Self { bytes, allowance, unfolded: Cell::new(0), limits }
     }
 
     pub fn bytes(&self) -> &'a [u8] {
@@ -68,6 +77,19 @@ impl<'a> File<'a> {
         Ok(())
     }
 
+    /// The memory of all that was read, with these `bytes` of structure, if the limits allow it.
+    fn unfolded_with(&self, bytes: usize) -> Result<usize> {
+        let unfolded = self.unfolded.get().saturating_add(bytes.saturating_mul(Self::GROWTH));
+        self.limits.check(Limit::MemoryBytes, unfolded)?;
+        Ok(unfolded)
+    }
+
+    /// Accounts for `bytes` that are about to become tensors, operands and the like.
+    fn unfold(&self, bytes: usize) -> Result<()> {
+        self.unfolded.set(self.unfolded_with(bytes)?);
+        self.charge(bytes)
+    }
+
     fn read<T: Scalar>(&self, position: u64) -> Result<T> {
         Ok(T::decode(self.range(position, size_of::<T>() as u64)?))
     }
@@ -88,11 +110,11 @@ pub(crate) struct Table<'a> {
 }
 
 impl<'a> Table<'a> {
-    /// What a table costs to read beyond its vectors: about what it becomes in memory.
+    /// The bytes that a table counts as, besides its vectors.
     const COST: usize = 32;
 
     fn at(file: &'a File<'a>, position: u64) -> Result<Self> {
-        file.charge(Self::COST)?;
+        file.unfold(Self::COST)?;
         let layout = position
             .checked_add_signed(-i64::from(file.read::<i32>(position)?))
             .ok_or_else(|| ImportError::Damaged(format!("the table at byte {position} has no layout")))?;
@@ -147,13 +169,15 @@ impl<'a> Table<'a> {
 
     pub fn numbers<T: Scalar>(self, slot: usize) -> Result<Vec<T>> {
         let (_, bytes) = self.vector(slot, size_of::<T>())?;
-        self.file.charge(bytes.len())?;
+        self.file.unfold(bytes.len())?;
         Ok(bytes.chunks_exact(size_of::<T>()).map(T::decode).collect())
     }
 
     pub fn tables(self, slot: usize) -> Result<Tables<'a>> {
         let (start, offsets) = self.vector(slot, 4)?;
-        Ok(Tables { file: self.file, start, len: offsets.len() / 4 })
+        let len = offsets.len() / 4;
+        self.file.unfolded_with(len.saturating_mul(Self::COST))?;
+        Ok(Tables { file: self.file, start, len })
     }
 }
 

@@ -156,6 +156,15 @@ fn tables_that_unfold_without_end_are_refused() {
 }
 
 #[test]
+fn the_memory_of_declarations_counts() {
+    let graph = subgraph(Vec::new(), &[], Vec::new(), &[]).with(0, Repeated(table([]), 100_000));
+    let (file, mut limits) = (model(Vec::new(), vec![graph], &[]).file("TFL3"), Limits::default());
+    assert_eq!(import(&file, &limits).unwrap().tensors[0].len(), 100_000);
+    limits.memory_bytes = 10 * file.len() as u64;
+    assert!(matches!(import(&file, &limits), Err(ImportError::Limit(_))));
+}
+
+#[test]
 fn limits_hold() {
     let lowerings: [fn(&mut Limits); 4] =
         [|l| l.file_bytes = 99, |l| l.tensor_bytes = 3, |l| l.memory_bytes = 3, |l| l.operators = 0];
