@@ -11,7 +11,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use fusenest_testing::Family::{
     self, Control, Core, Elementwise, Indexing, Layers, Movement, Recurrent, Reductions,
 };
-use fusenest_testing::{Case, Dice};
+use fusenest_testing::{Case, Dice, WildNode};
 
 /// The failures that are shown in full. The shortest graphs are the easiest to understand.
 const SHOWN: usize = 3;
@@ -25,10 +25,14 @@ fn check(families: &[Family], cases: u64) {
 }
 
 fn check_with(families: &[Family], cases: u64, check: fn(Case) -> Result<(), String>) {
+    check_drawn(cases, |dice| Some(Case::draw(dice, families)), check);
+}
+
+fn check_drawn(cases: u64, draw: impl Fn(Dice) -> Option<Case>, check: fn(Case) -> Result<(), String>) {
     let first = setting("FUSENEST_SEED", 0);
     let mut failures = Vec::new();
     for seed in first..first + setting("FUSENEST_CASES", cases) {
-        let case = Case::draw(Dice::from_seed(seed), families);
+        let Some(case) = draw(Dice::from_seed(seed)) else { continue };
         if let Err(problem) =
             catch_unwind(AssertUnwindSafe(|| check(case.clone()))).unwrap_or(Err("a panic".into()))
         {
@@ -96,4 +100,9 @@ fn floats_that_integers_depend_on() {
     check_with(&[Layers, Elementwise, Reductions, Indexing, Recurrent], 40, |case| {
         case.exact().check_targets()
     });
+}
+
+#[test]
+fn nodes_of_damaged_files() {
+    check_drawn(1000, |dice| WildNode::draw(dice).case(), |case| case.check_targets());
 }

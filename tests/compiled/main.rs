@@ -2,6 +2,7 @@
 
 mod accuracy;
 mod arithmetic;
+mod corners;
 mod layers;
 mod operators;
 mod order;

@@ -94,6 +94,7 @@ impl Draft {
             module: Module { graphs, variables: self.variables, signatures: Vec::new() },
             runs,
             tolerances,
+            is_ordinary: true,
         }
     }
 

@@ -12,6 +12,7 @@ mod dice;
 mod draft;
 mod recipes;
 mod sketch;
+mod wild;
 
 use std::fmt;
 
@@ -23,6 +24,7 @@ pub use data::integers;
 pub use dice::Dice;
 pub use recipes::Family;
 pub use sketch::Sketch;
+pub use wild::WildNode;
 
 /// A model with inputs for a few consecutive runs.
 #[derive(Clone)]
@@ -33,6 +35,8 @@ pub struct Case {
     pub runs: Vec<Vec<Tensor>>,
     /// For each output, how far an element may be from the interpreter's. Zero demands the same bits.
     tolerances: Vec<f32>,
+    /// Whether its operators are such as real models have, and so must have a lowering.
+    is_ordinary: bool,
 }
 
 impl Case {

@@ -62,7 +62,8 @@ impl Sketch {
         results: &[&TensorType],
     ) -> Result<Vec<ValueId>, OpError> {
         let known: Vec<_> = operands.iter().map(|&value| Operand::from(&self.graph[value])).collect();
-        let shapes = infer(&op, &known, results)?.expect("a sketch has static shapes");
+        let shapes = infer(&op, &known, results)?
+            .ok_or_else(|| OpError::Unsupported("a sketch has only static shapes".into()))?;
         let results = results.iter().zip(shapes).map(|(ty, shape)| Value::new("", ty.with_shape(shape)));
         let origin =
             Origin { graph: 0, index: self.graph.nodes().len(), name: op.name().to_uppercase().leak() };
@@ -82,7 +83,7 @@ impl Sketch {
         self.graph.outputs = (0..uses.len()).map(ValueId).filter(is_output).collect();
         let tolerances = vec![tolerance; self.graph.outputs.len()];
         let module = Module { graphs: vec![self.graph], variables: Vec::new(), signatures: Vec::new() };
-        Case { module, runs: vec![self.inputs], tolerances }
+        Case { module, runs: vec![self.inputs], tolerances, is_ordinary: true }
     }
 
     /// See [`Case::exact`].

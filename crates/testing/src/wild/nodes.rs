@@ -1,112 +1,27 @@
-//! No operands or options make the shape rules or the interpreter panic.
-//!
-//! Each case starts from a plausible node, in which any choice is now and then replaced by a wild one.
+//! The operands that each operator usually has.
 
-use std::collections::BTreeSet;
-
-use fusenest_graph::DType::{self, Bool, F16, F32, I8, I16, I32, I64, U8, U32};
+use fusenest_graph::DType::{self, Bool, F32, I8, I16, I32, I64, U8};
 use fusenest_graph::op::{
-    Activation, BinaryOp, CellActivation, Comparison, Detection, Gru, Lstm, Padding, PoolOp, Product,
-    ReduceOp, ResizeOp, Rounding, SliceMasks, UnaryOp, Window,
+    BinaryOp, CellActivation, Comparison, Detection, Gru, Lstm, PoolOp, Product, ReduceOp, ResizeOp,
+    Rounding, SliceMasks, UnaryOp,
 };
-use fusenest_graph::{Limits, Op, Quantization, Shape, Tensor, TensorType};
-use fusenest_interpreter::evaluate;
+use fusenest_graph::{Op, Shape, Tensor};
 
-/// Seeded random choices.
-struct Draw(u64);
-
-impl Draw {
-    fn below(&mut self, count: usize) -> usize {
-        self.0 = self.0.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
-        (self.0 >> 33) as usize % count
-    }
-
-    fn pick<T: Clone>(&mut self, items: &[T]) -> T {
-        items[self.below(items.len())].clone()
-    }
-
-    fn flag(&mut self) -> bool {
-        self.below(2) == 0
-    }
-
-    /// `usual`, or now and then one of `wild`.
-    fn or<T: Clone>(&mut self, usual: T, wild: &[T]) -> T {
-        if self.below(25) == 0 { self.pick(wild) } else { usual }
-    }
-
-    fn dtype(&mut self) -> DType {
-        self.pick(&[F32, F32, F16, I8, I8, U8, I16, I16, I32, U32, I64, Bool])
-    }
-
-    fn size(&mut self) -> usize {
-        let usual = 1 + self.below(3);
-        self.or(usual, &[0, 0, 7, 1 << 31, usize::MAX])
-    }
-
-    fn axis(&mut self) -> i32 {
-        let usual = self.pick(&[-1, 0, 1]);
-        self.or(usual, &[-9, 4, i32::MIN, i32::MAX])
-    }
-
-    fn real(&mut self, usual: f32) -> f32 {
-        let factor = self.pick(&[1.0, 1.0, 1.0, 0.37, 64.0]);
-        self.or(usual * factor, &[0.0, -1.0, 1e-44, 1e-20, 1e-7, 1e7, 3e38, f32::INFINITY, f32::NAN])
-    }
-
-    fn ty(&mut self, dtype: DType, shape: &[usize]) -> TensorType {
-        let other = self.dtype();
-        let dtype = self.or(dtype, &[other]);
-        let mut shape: Shape = shape.iter().map(|&size| self.or(size.min(40), &[0, 1, 2])).collect();
-        shape.resize(self.or(shape.len(), &[0, 1, 5, 9]), 1);
-        let scale =
-            if dtype == I16 { 1.0 / 32768.0 } else { self.pick(&[1.0 / 16.0, 1.0 / 128.0, 1.0 / 256.0]) };
-        let zero_point =
-            if dtype == I16 { 0 } else { self.pick(&[0, 127, if dtype == I8 { -128 } else { 255 }]) };
-        let parameters = (self.real(scale), self.or(zero_point, &[-32768, 32767, i32::MIN, i32::MAX]));
-        let usual = Some(Quantization::per_tensor(parameters.0, parameters.1));
-        let wild = Quantization::per_channel(self.below(4), vec![parameters; self.below(4)]);
-        TensorType::new(dtype, shape).with_quantization(self.or(usual, &[None, Some(wild)]))
-    }
-
-    fn tensor(&mut self, dtype: DType, shape: &[usize]) -> Tensor {
-        let mut tensor = Tensor::zeroed(self.ty(dtype, shape)).unwrap();
-        let bytes =
-            self.pick(&[&[0][..], &[0x80, 0], &[0x7f, 0xff], &[0, 1, 0x3f, 0x40, 0x7f, 0x80, 0xc0, 0xff]]);
-        tensor.bytes_mut().fill_with(|| self.pick(bytes));
-        tensor
-    }
-
-    /// Integers that are near `values`.
-    fn list(&mut self, shape: &[usize], values: &[i64]) -> Tensor {
-        let ty = TensorType::new(I64, self.ty(I64, shape).shape);
-        let wild = [-2, -1, 0, 5, 1 << 20, i32::MAX.into(), i32::MIN.into(), i64::MAX, i64::MIN];
-        let values: Vec<_> = values.iter().cycle().take(ty.elements()).map(|&x| self.or(x, &wild)).collect();
-        Tensor::from_slice(ty.clone(), &values).unwrap_or_else(|| Tensor::zeroed(ty).unwrap())
-    }
-
-    fn small(&mut self, shape: &[usize]) -> Tensor {
-        let values = [0; 7].map(|_| self.pick(&[0, 1, 1, 2, -1]));
-        self.list(shape, &values)
-    }
-
-    fn activation(&mut self) -> Activation {
-        self.pick(&[
-            Activation::None,
-            Activation::None,
-            Activation::Relu,
-            Activation::Relu6,
-            Activation::ReluN1To1,
-        ])
-    }
-
-    fn window(&mut self) -> Window {
-        let dilation = [self.or(1, &[0, 2, 1 << 30]), self.or(1, &[2, usize::MAX])];
-        Window { stride: [self.size(), 1], dilation, padding: self.pick(&[Padding::Same, Padding::Valid]) }
-    }
-}
+use super::draw::Draw;
 
 /// An operator, its operands, and its results' element types.
 type Node = (Op, Vec<Tensor>, Vec<DType>);
+
+pub fn any(d: &mut Draw) -> Node {
+    let (t, rank) = (d.dtype(), d.pick(&[1, 2, 3, 4, 4]));
+    let shape: Shape = (0..rank).map(|_| d.size().min(7)).collect();
+    match d.below(4) {
+        0 => elementwise(d, t, &shape),
+        1 => movement(d, t, &shape),
+        2 => reduction(d, t, &shape),
+        _ => weighted(d),
+    }
+}
 
 fn elementwise(d: &mut Draw, t: DType, shape: &[usize]) -> Node {
     use BinaryOp::*;
@@ -333,32 +248,4 @@ fn lstm(d: &mut Draw, [t, w, b, wide]: [DType; 4], [n, k, c]: [usize; 3]) -> Nod
         micro: d.flag(),
     };
     (Op::Lstm(options), operands, vec![t, t, wide])
-}
-
-#[test]
-fn any_node_is_refused_or_evaluated() {
-    let cases = std::env::var("TOTALITY_CASES").map_or(30_000, |count| count.parse().unwrap());
-    let mut limits = Limits::default();
-    (limits.tensor_bytes, limits.work) = (1 << 16, 1 << 20);
-    let (mut drawn, mut evaluated) = (BTreeSet::new(), BTreeSet::new());
-    for seed in 0..cases {
-        let d = &mut Draw(seed);
-        let (t, rank) = (d.dtype(), d.pick(&[1, 2, 3, 4, 4]));
-        let shape: Shape = (0..rank).map(|_| d.size().min(7)).collect();
-        let (op, mut operands, results) = match d.below(4) {
-            0 => elementwise(d, t, &shape),
-            1 => movement(d, t, &shape),
-            2 => reduction(d, t, &shape),
-            _ => weighted(d),
-        };
-        operands.truncate(d.or(usize::MAX, &[0, 1, 2]));
-        let results: Vec<_> = results.into_iter().map(|dtype| d.ty(dtype, &[])).collect();
-        let (operands, results): (Vec<_>, Vec<_>) = (operands.iter().collect(), results.iter().collect());
-        let outcome = std::panic::catch_unwind(|| evaluate(&op, &operands, &results, &limits));
-        let outcome =
-            outcome.unwrap_or_else(|_| panic!("case {seed}: {op:?} of {operands:?} to {results:?}"));
-        drawn.insert(op.name());
-        evaluated.extend(outcome.ok().map(|_| op.name()));
-    }
-    assert_eq!(drawn, evaluated, "some operators were always refused");
 }

@@ -143,11 +143,8 @@ impl Lowering<'_> {
 
 /// The stored value of zero in the result.
 fn zero(node: &Operation) -> Array {
-    Array::fill(
-        &[],
-        node.lane(),
-        if node.result().dtype.is_float() { 0 } else { node.result().zero_point().into() },
-    )
+    let ty = node.result();
+    Array::fill(&[], node.lane(), if quant::is_quantized(ty) { ty.zero_point().into() } else { 0 })
 }
 
 /// How blocks of a tensor's spatial axes move to its batch axis.

@@ -1,8 +1,8 @@
 //! Convolutions: plain, grouped, depthwise and transposed.
 
-use fusenest_graph::Op;
 use fusenest_graph::geometry::{self, WindowAxis};
-use fusenest_graph::op::Window;
+use fusenest_graph::op::{Padding, Window};
+use fusenest_graph::{Op, Tensor};
 
 use super::Sum;
 use crate::lower::Lowering;
@@ -37,14 +37,26 @@ impl Phase {
 }
 
 impl Lowering<'_> {
+    /// The interpreter skips the taps outside of the image. Zeros stand in for them here, which is the
+    /// same only beside finite weights.
+    fn may_pad(&self, node: &Operation) -> Lowered<()> {
+        let is_finite = |weights: &Tensor| weights.view::<f32>().iter().all(|weight| weight.is_finite());
+        let is_harmless = !(self.is_exact && node.types[1].dtype.is_float())
+            || node.constants[1].as_ref().is_some_and(is_finite);
+        if is_harmless { Ok(()) } else { Err("it must be exact, and its weights may not be finite") }
+    }
+
     pub(in crate::lower::ops) fn convolution(&mut self, node: &Operation, window: Window) -> Lowered {
         let (input, filter, output) = (&node.types[0].shape, &node.types[1].shape, &node.result().shape);
         let is_depthwise = matches!(node.op, Op::DepthwiseConv { .. });
         let depth = if is_depthwise { 1 } else { filter[3] };
         let (groups, channel_axis) = (input[3] / depth, if is_depthwise { 3 } else { 0 });
         let per_group = output[3] / groups;
-        let factors = self.factors(node, channel_axis, depth == 1 && groups > 1 && per_group < 8)?;
         let axes = checked(geometry::window(input, [filter[1], filter[2]], window))?;
+        if window.padding == Padding::Same && axes.iter().any(|axis| axis.taps > 1) {
+            self.may_pad(node)?;
+        }
+        let factors = self.factors(node, channel_axis, depth == 1 && groups > 1 && per_group < 8)?;
         let data = self.windows(factors.data.clone(), factors.lane, axes, factors.zero)?;
         let (x, w) = (&data.strides, &factors.weights.at.strides);
         let sum = Sum {
@@ -78,6 +90,7 @@ impl Lowering<'_> {
         {
             return Err("it is dilated, or its strides are very long");
         }
+        self.may_pad(node)?;
         let (factors, phases) = (self.factors(node, 0, false)?, axes.map(Phase::all));
         let margins = [0, 1].map(|i| {
             let before = phases[i].iter().map(|phase| phase.taps.saturating_sub(phase.first_input + 1)).max();
