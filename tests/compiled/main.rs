@@ -9,6 +9,7 @@ mod order;
 mod recurrent;
 mod rows;
 mod scans;
+mod sharing;
 mod snapshots;
 
 use fusenest_graph::{DType, Tensor, TensorType};

@@ -30,7 +30,7 @@ impl Default for Limits {
             file_bytes: 4 << 30,
             tensor_bytes: 1 << 30,
             memory_bytes: 4 << 30,
-            operators: 1_000_000,
+            operators: 250_000,
             nesting: 32,
             loop_iterations: 1_000_000,
             work: 200_000_000_000,

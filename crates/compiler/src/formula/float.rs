@@ -35,7 +35,7 @@ impl FloatFormula {
     ///
     /// Both are monotone, so it is enough that they step at the same places.
     pub fn find(multiplier: Multiplier, domain: Range, bounds: Range) -> Option<Self> {
-        let real = f64::from(multiplier.mantissa) * 2f64.powi(multiplier.exponent - 31);
+        let real = multiplier.real();
         let is_small = u128::from(domain.magnitude()) << multiplier.left_shift() < 1 << 30;
         let results =
             || Range::new(multiplier.apply(domain.low as i32), multiplier.apply(domain.high as i32));

@@ -11,6 +11,8 @@ mod print;
 mod range;
 mod verify;
 
+use std::rc::Rc;
+
 pub(crate) use access::{Access, Indirection, Strides};
 pub(crate) use body::{Body, Id, Node, Reduction};
 pub(crate) use expr::{Expr, Scope};
@@ -25,8 +27,8 @@ use rustc_hash::FxHashMap;
 #[derive(Clone, Debug)]
 pub(crate) enum Role {
     Constant(Tensor),
-    /// A constant that the compiler made.
-    Derived(Vec<u8>),
+    /// A short constant that the compiler made. Words keep every type aligned.
+    Listed(Rc<[u64]>),
     /// An input, an output or state.
     Interface,
     Temporary,
@@ -67,14 +69,14 @@ pub(crate) enum Stmt {
 pub(crate) struct Buffers {
     pub all: Vec<Buffer>,
     /// The constants that were made from values, so that equal ones are made once.
-    made: FxHashMap<Vec<u8>, BufferId>,
+    made: FxHashMap<(Rc<[u64]>, usize), BufferId>,
     /// The bytes of all constants so far.
     pub constant_bytes: usize,
 }
 
 impl Buffers {
     pub fn add(&mut self, bytes: usize, role: Role) -> BufferId {
-        if matches!(role, Role::Constant(_) | Role::Derived(_)) {
+        if matches!(role, Role::Constant(_) | Role::Listed(_)) {
             self.constant_bytes += bytes;
         }
         self.all.push(Buffer { bytes, role });
@@ -87,14 +89,15 @@ impl Buffers {
 
     /// A constant of these integers, or of floats with these bits.
     pub fn add_values(&mut self, lane: Lane, values: &[i64]) -> BufferId {
-        let mut bytes = Vec::with_capacity(values.len() * lane.size() + 8);
-        for value in values {
-            bytes.extend(value.to_le_bytes());
-            bytes.truncate(bytes.len() - 8 + lane.size());
-        }
-        self.made.get(&bytes).copied().unwrap_or_else(|| {
-            let id = self.add(bytes.len(), Role::Derived(bytes.clone()));
-            self.made.insert(bytes, id);
+        let bytes = values.len() * lane.size();
+        let word = |values: &[i64]| {
+            let bits = |value: i64| value as u64 & u64::MAX >> (64 - lane.bits());
+            values.iter().rev().fold(0, |word: u64, &value| word.unbounded_shl(lane.bits()) | bits(value))
+        };
+        let key = (values.chunks(8 / lane.size()).map(word).collect::<Rc<[u64]>>(), bytes);
+        self.made.get(&key).copied().unwrap_or_else(|| {
+            let id = self.add(bytes, Role::Listed(Rc::clone(&key.0)));
+            self.made.insert(key, id);
             id
         })
     }
@@ -103,7 +106,7 @@ impl Buffers {
     pub fn contents(&self, id: BufferId) -> Option<&[u8]> {
         match &self[id].role {
             Role::Constant(tensor) => Some(tensor.bytes()),
-            Role::Derived(bytes) => Some(bytes),
+            Role::Listed(words) => Some(&bytemuck::cast_slice(words)[..self[id].bytes]),
             _ => None,
         }
     }

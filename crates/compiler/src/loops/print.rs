@@ -147,7 +147,7 @@ impl Display for Program {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         for (index, buffer) in self.buffers.all.iter().enumerate() {
             let role = match buffer.role {
-                Role::Constant(_) | Role::Derived(_) => "constant".into(),
+                Role::Constant(_) | Role::Listed(_) => "constant".into(),
                 ref role => name(role),
             };
             writeln!(f, "b{index}: {role}, {} bytes", buffer.bytes)?;

@@ -3,15 +3,18 @@
 
 mod array;
 mod control;
+mod derived;
 mod exactness;
 mod ops;
 mod pointwise;
 mod walk;
 
-use fusenest_graph::{GraphId, Limit, LimitError, Limits, Module, Op, OpError, Origin, Tensor, TensorType};
+use fusenest_graph::{GraphId, Limit, Limits, Module, Op, OpError, Origin, Tensor, TensorType};
 use fusenest_kernel::{BufferId, Target};
 use rustc_hash::FxHashMap;
 
+use self::derived::Derivation;
+use self::pointwise::Tables;
 use crate::loops::{Buffers, Program, Role, Stmt};
 
 /// The buffers that outlive a run.
@@ -63,6 +66,12 @@ struct Lowering<'a> {
     buffers: Buffers,
     /// The buffer of each constant, by the address and the length of its bytes.
     constants: FxHashMap<(usize, usize), BufferId>,
+    derivations: FxHashMap<Derivation, BufferId>,
+    tables: Tables,
+    /// The entries of all constants that list something for each index of a long axis.
+    listed: usize,
+    /// Why a constant could not be made.
+    shortage: Option<OpError>,
     /// The innermost block that is open.
     block: Vec<Stmt>,
     /// The work of its operators, without that of its loops.
@@ -78,8 +87,9 @@ struct Lowering<'a> {
 
 impl Lowering<'_> {
     /// Once this fails, nothing more is lowered.
-    fn check_memory(&self) -> Result<(), LimitError> {
-        self.limits.check(Limit::MemoryBytes, self.buffers.constant_bytes)
+    fn check_memory(&self) -> Result<(), OpError> {
+        self.limits.check(Limit::MemoryBytes, self.buffers.constant_bytes)?;
+        self.shortage.clone().map_or(Ok(()), Err)
     }
 }
 
@@ -107,6 +117,10 @@ pub(crate) fn lower(
         limits,
         buffers,
         constants: FxHashMap::default(),
+        derivations: FxHashMap::default(),
+        tables: Tables::new(limits),
+        listed: 0,
+        shortage: None,
         block: Vec::new(),
         work: 0,
         interface,

@@ -2,6 +2,8 @@
 //! table for each. So a chain of such steps, floats in between included, is a single look-up, and
 //! quantized unary operators need no lowering of their own.
 
+use std::sync::LazyLock;
+
 use fusenest_graph::op::BinaryOp;
 use fusenest_graph::{DType, Graph, Limits, Node, Op, Origin, Tensor, TensorType, ValueId};
 use fusenest_interpreter::evaluate;
@@ -15,8 +17,11 @@ use crate::loops::{Range, element};
 /// Longer chains are not followed. Their next step starts a new one.
 const MAX_STEPS: usize = 32;
 
-/// Once a graph's tables have this many bytes, it gets no more.
-const MAX_BYTES: usize = 128 << 20;
+/// The entries of a table over 16 bits.
+const WIDE: usize = 1 << 16;
+
+/// The bytes that all of a model's tables over 16 bits may take.
+const MAX_WIDE_BYTES: u64 = 128 << 20;
 
 /// A value as a function of `source`.
 #[derive(Clone)]
@@ -31,27 +36,58 @@ pub(super) struct Function {
 
 /// Every value of an 8-bit or 16-bit type, in the order of their bit patterns.
 pub(super) fn all_values(ty: &TensorType) -> Option<Tensor> {
+    static WORDS: LazyLock<Option<Tensor>> = LazyLock::new(|| {
+        Tensor::from_slice(TensorType::new(DType::I16, [WIDE]), &Vec::from_iter(0..=u16::MAX))
+    });
     match ty.dtype {
         DType::I8 | DType::U8 => Tensor::from_slice(ty.with_shape([1 << 8]), &Vec::from_iter(0..=u8::MAX)),
-        DType::I16 => Tensor::from_slice(ty.with_shape([1 << 16]), &Vec::from_iter(0..=u16::MAX)),
+        DType::I16 => WORDS.as_ref()?.reinterpreted(ty.with_shape([WIDE])),
         _ => None,
     }
 }
 
-/// For each value of `graph`, the function that it is, if it is one.
-pub(super) fn functions(graph: &Graph) -> Vec<Option<Function>> {
-    let mut functions = vec![None; graph.values().len()];
-    let mut bytes = 0;
-    for node in graph.nodes() {
-        if let Some(function) = (bytes < MAX_BYTES).then(|| function(graph, node, &functions)).flatten() {
-            bytes += function.table.bytes().len();
-            functions[node.outputs[0].0] = Some(function);
-        }
-    }
-    functions
+/// Fills tables. One over 16 bits takes a millisecond and 128 KiB, so those are shared, and rationed.
+pub(super) struct Tables {
+    /// Each with the operator and the operands that gave it.
+    wide: Vec<(Op, Vec<Tensor>, Tensor)>,
+    bytes_left: u64,
 }
 
-fn function(graph: &Graph, node: &Node, known: &[Option<Function>]) -> Option<Function> {
+impl Tables {
+    pub fn new(limits: &Limits) -> Self {
+        Self { wide: Vec::new(), bytes_left: MAX_WIDE_BYTES.min(limits.memory_bytes / 2) }
+    }
+
+    /// The result of `op` on tables and scalars.
+    pub fn fill(&mut self, op: &Op, operands: Vec<Tensor>, result: &TensorType) -> Option<Tensor> {
+        let table = || evaluate(op, &Vec::from_iter(&operands), &[result], &Limits::default()).ok()?.pop();
+        if operands.iter().all(|operand| operand.ty().elements() < WIDE) {
+            return table();
+        }
+        let ty = result.with_shape([WIDE]);
+        let known = self.wide.iter().find(|known| (known.2.ty(), &known.0, &known.1) == (&ty, op, &operands));
+        if let Some((_, _, table)) = known {
+            return Some(table.clone());
+        }
+        self.bytes_left = self.bytes_left.checked_sub(ty.bytes() as u64)?;
+        let table = table()?;
+        self.wide.push((op.clone(), operands, table.clone()));
+        Some(table)
+    }
+
+    /// For each value of `graph`, the function that it is, if it is one.
+    pub fn functions(&mut self, graph: &Graph) -> Vec<Option<Function>> {
+        let mut functions = vec![None; graph.values().len()];
+        for node in graph.nodes() {
+            if let Some(function) = function(graph, node, &functions, self) {
+                functions[node.outputs[0].0] = Some(function);
+            }
+        }
+        functions
+    }
+}
+
+fn function(graph: &Graph, node: &Node, known: &[Option<Function>], tables: &mut Tables) -> Option<Function> {
     let is_cheap = match node.op {
         Op::Binary(
             BinaryOp::Add { .. }
@@ -98,9 +134,7 @@ fn function(graph: &Graph, node: &Node, known: &[Option<Function>]) -> Option<Fu
         }),
     };
     let operands: Vec<Tensor> = node.inputs.iter().map(operand).collect::<Option<_>>()?;
-    let table = evaluate(&node.op, &operands.iter().collect::<Vec<_>>(), &[result], &Limits::default())
-        .ok()?
-        .pop()?;
+    let table = tables.fill(&node.op, operands, result)?;
     steps.push(node.origin);
     steps.sort_unstable();
     steps.dedup();

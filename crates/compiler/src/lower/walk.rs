@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::array::{Array, Strided, lane_of};
 use super::ops::Operation;
-use super::pointwise::{self, Function};
+use super::pointwise::Function;
 use super::{Fallback, Lowering, exactness};
 use crate::loops::{BufferId, Role, Stmt};
 
@@ -44,7 +44,7 @@ impl Lowering<'_> {
         let dense = |buffer: BufferId, value: ValueId| {
             Array::dense(buffer, &graph[value].ty.shape, lane_of(graph[value].ty.dtype))
         };
-        let mut tables = pointwise::functions(graph);
+        let mut tables = self.tables.functions(graph);
         tables.iter_mut().for_each(|table| *table = table.take().filter(|table| table.is_looked_up));
         let (mut uses, exact) =
             (uses(graph, &tables), exactness::exact_nodes(self.module, graph, self.anything_decides));
@@ -104,10 +104,10 @@ impl Lowering<'_> {
                 arrays[value.0] = Some(result);
             }
         }
+        let arguments: FxHashMap<_, _> = graph.inputs().iter().zip(inputs).collect();
         for (&value, &buffer) in graph.outputs.iter().zip(outputs) {
             let is_written = graph.producer(value).is_some() && homes.get(&value) == Some(&buffer);
-            let is_passed_through =
-                graph.inputs().iter().zip(inputs).any(|(&input, &own)| (input, own) == (value, buffer));
+            let is_passed_through = arguments.get(&value) == Some(&&buffer);
             let array = arrays[value.0]
                 .clone()
                 .or_else(|| graph[value].constant().map(|tensor| self.constant(tensor)));

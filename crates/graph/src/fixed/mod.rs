@@ -35,6 +35,11 @@ impl Multiplier {
         }
     }
 
+    /// The number that it stands for.
+    pub fn real(self) -> f64 {
+        f64::from(self.mantissa) * 2f64.powi(self.exponent - 31)
+    }
+
     /// This multiplier times `2^shift`.
     #[must_use]
     pub fn shifted(self, shift: i32) -> Self {

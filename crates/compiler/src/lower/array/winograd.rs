@@ -7,8 +7,9 @@ use fusenest_graph::geometry::Span;
 use fusenest_kernel::Lane;
 
 use super::{Array, Strided};
-use crate::loops::{Range, Role, element};
+use crate::loops::{Buffers, Range, Role, element};
 use crate::lower::Lowering;
+use crate::lower::derived::Derivation;
 
 /// With fewer channels on either side, the transforms cost more than the products that they save.
 const MIN_CHANNELS: usize = 16;
@@ -99,34 +100,42 @@ impl Lowering<'_> {
         inputs: usize,
         outputs: usize,
     ) -> Option<Strided> {
-        let (bytes, lane) =
-            (self.buffers.contents(b.buffer)?, if b.lane.is_float() { Lane::F32 } else { Lane::I16 });
-        let (count, size) = (inputs * outputs, lane.size());
-        let mut all = vec![0; 16 * count * size];
-        for pair in 0..count {
+        let lane = if b.lane.is_float() { Lane::F32 } else { Lane::I16 };
+        let count = inputs * outputs;
+        let taps = |bytes: &[u8], pair: usize| {
             let first = b.offset
                 + (pair / inputs) as i64 * b.strides[rank - 1]
                 + (pair % inputs) as i64 * b.strides[rank + 2];
             let tap = |i: i64, j: i64| {
                 element(bytes, b.lane, (first + i * b.strides[rank] + j * b.strides[rank + 1]) as usize)
             };
-            let taps = [0, 1, 2].map(|i| [0, 1, 2].map(|j| tap(i, j)));
-            if lane.is_float() {
-                let weights =
-                    transformed(taps.map(|row| row.map(|bits| f64::from(f32::from_bits(bits as u32)))));
-                (0..16).for_each(|place| {
-                    all.as_chunks_mut().0[place * count + pair] = (weights[place] as f32 / 4.0).to_le_bytes()
-                });
-            } else {
-                let weights = Some(transformed(taps))
-                    .filter(|_| taps.as_flattened().iter().all(|tap| tap.abs() < 256))?;
-                (0..16).for_each(|place| {
-                    all.as_chunks_mut().0[place * count + pair] = (weights[place] as i16).to_le_bytes()
-                });
-            }
+            [0, 1, 2].map(|i| [0, 1, 2].map(|j| tap(i, j)))
+        };
+        let bytes = self.buffers.contents(b.buffer)?;
+        let is_short = |pair: usize| taps(bytes, pair).as_flattened().iter().all(|tap| tap.abs() < 256);
+        if b.lane == Lane::I16 && !(0..count).all(is_short) {
+            return None;
         }
-        let at =
-            Strided::dense(self.buffers.add(all.len(), Role::Derived(all)), &[16, outputs, inputs], lane);
+        let fill = |buffers: &Buffers, to: &mut [u8]| {
+            let bytes = buffers.contents(b.buffer).unwrap_or_default();
+            for (pair, taps) in (0..count).map(|pair| (pair, taps(bytes, pair))) {
+                let places = (pair..).step_by(count);
+                if lane.is_float() {
+                    let taps = taps.map(|row| row.map(|bits| f64::from(f32::from_bits(bits as u32))));
+                    for (weight, at) in transformed(taps).into_iter().zip(places) {
+                        to.as_chunks_mut().0[at] = (weight as f32 / 4.0).to_le_bytes();
+                    }
+                } else {
+                    for (weight, at) in transformed(taps).into_iter().zip(places) {
+                        to.as_chunks_mut().0[at] = (weight as i16).to_le_bytes();
+                    }
+                }
+            }
+        };
+        let (source, strides, channels) = (b.buffer, b.strides.clone(), [inputs, outputs]);
+        let derivation = Derivation::Winograd { source, lane: b.lane, offset: b.offset, strides, channels };
+        let buffer = self.derived(derivation, 16 * count * lane.size(), fill).ok()?;
+        let at = Strided::dense(buffer, &[16, outputs, inputs], lane);
         Some(at.with_strides([&[0; 3], &at.strides[..]].concat()))
     }
 

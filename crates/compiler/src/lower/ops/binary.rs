@@ -74,17 +74,16 @@ fn integer_function<'a>(op: BinaryOp, a: Expr<'a>, b: Expr<'a>) -> Expr<'a> {
 
 /// An 8-bit sum as a single rounding, if some such formula gives the same for all pairs.
 fn plane(add: &Add, lane: Lane) -> Option<Affine> {
-    let real = |m: fusenest_graph::fixed::Multiplier| f64::from(m.mantissa) * 2f64.powi(m.exponent - 31);
     let sign = |side: usize| if side == 1 && add.subtract { -1 } else { 1 };
     let slopes = [0, 1].map(|side| {
         f64::from(sign(side) << add.terms[side].shift)
-            * real(add.terms[side].multiplier)
-            * real(add.multiplier)
+            * add.terms[side].multiplier.real()
+            * add.multiplier.real()
     });
     let offset = (0..2).map(|side| slopes[side] * f64::from(add.terms[side].zero_point)).sum::<f64>();
     let intercept = f64::from(add.output.zero_point) + 0.5 - offset;
     // Each term is off by less than one, and the sum is rounded once before its last shift.
-    let error = 2.0 * real(add.multiplier) + 2f64.powi(add.multiplier.exponent.min(0));
+    let error = 2.0 * add.multiplier.real() + 2f64.powi(add.multiplier.exponent.min(0));
     let (bounds, exact) =
         (Range::new(add.output.min, add.output.max), |a, b| add.apply(a as i32, b as i32).into());
     Affine::of_plane(Plane { slopes, intercept, error }, [Range::of(lane); 2], bounds, exact)

@@ -17,14 +17,17 @@ mod transcendental;
 mod unary;
 mod window;
 
+use fusenest_graph::op::PoolOp;
 use fusenest_graph::{Op, OpError, Tensor, TensorType, geometry};
 use fusenest_kernel::Lane;
 
 use super::Lowering;
 use super::array::{Array, lane_of};
 
-/// Some lowerings make constants with an entry for each index of an axis, up to this many.
-const MAX_TABULATED_AXIS: usize = 1 << 22;
+/// Some lowerings make constants with an entry for each index of an axis. Those of long axes must not
+/// add up to more than this in one model.
+const MAX_LISTED: usize = 1 << 23;
+const LONG_AXIS: usize = 1 << 12;
 
 /// A result, or why the interpreter has to compute it.
 type Lowered<T = Array> = Result<T, &'static str>;
@@ -88,15 +91,7 @@ impl Lowering<'_> {
         if (0..node.types.len()).any(|index| node.types[index].elements() == 0 && !takes_empty(index)) {
             return Err("it reads an empty operand");
         }
-        let tabulated = match node.op {
-            Op::Pool { .. } | Op::Resize { .. } | Op::OneHot { .. } => &node.result().shape[..],
-            Op::ArgMax | Op::ArgMin => &node.types[0].shape,
-            op if op.product().is_some() => &node.result().shape[node.result().rank().saturating_sub(1)..],
-            _ => &[],
-        };
-        if tabulated.iter().any(|&size| size > MAX_TABULATED_AXIS) {
-            return Err("one of its axes has millions of elements");
-        }
+        self.may_list(node)?;
         let result = match *node.op {
             Op::Unary(op) => self.unary(node, op),
             Op::Binary(op, activation) => self.binary(node, op, activation),
@@ -161,7 +156,7 @@ impl Lowering<'_> {
 
             Op::Lstm(ref lstm) => return self.lstm(node, lstm),
             Op::Svdf { rank, activation, asymmetric_inputs } => {
-                return Ok(self.svdf(node, rank, activation, asymmetric_inputs));
+                return self.svdf(node, rank, activation, asymmetric_inputs);
             }
             Op::Gru(ref gru) => self.gru(node, gru),
 
@@ -174,6 +169,21 @@ impl Lowering<'_> {
             | Op::Unsupported { .. } => Err("it is no function of its operands"),
         };
         Ok(vec![result?])
+    }
+
+    /// Keeps the time and the memory of compiling bounded.
+    fn may_list(&mut self, node: &Operation) -> Lowered<()> {
+        let shape = &node.result().shape;
+        let axes = match node.op {
+            Op::Pool { op: PoolOp::Average | PoolOp::L2, .. } | Op::Resize { .. } => &shape[1..3],
+            Op::OneHot { .. } => shape,
+            Op::ArgMax | Op::ArgMin => &node.types[0].shape,
+            op if op.product().is_some() => &shape[shape.len().saturating_sub(1)..],
+            _ => &[],
+        };
+        let listed = self.listed + axes.iter().filter(|&&size| size > LONG_AXIS).sum::<usize>();
+        self.listed = (listed <= MAX_LISTED).then_some(listed).ok_or("one of its axes is too long")?;
+        Ok(())
     }
 
     /// Notes that the operator can fail a run, perhaps by an index into an axis of this `size`.

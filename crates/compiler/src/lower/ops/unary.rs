@@ -1,8 +1,7 @@
 //! Functions of one element. Those on quantized integers are tables.
 
 use fusenest_graph::op::{Activation, CellActivation, UnaryOp};
-use fusenest_graph::{DType, Limits, float, quant};
-use fusenest_interpreter::evaluate;
+use fusenest_graph::{DType, float, quant};
 use fusenest_kernel::Unary;
 
 use super::transcendental::Approximations;
@@ -94,8 +93,8 @@ impl Lowering<'_> {
         if !quant::is_quantized(node.types[0]) {
             return Ok(self.map([x], |[x]| integer_function(op, x)));
         }
-        let table = all_values(node.types[0])
-            .and_then(|all| evaluate(node.op, &[&all], &node.results, &Limits::default()).ok()?.pop());
-        Ok(self.look_up(x, &table.ok_or("there is no memory for its table")?))
+        let table =
+            all_values(node.types[0]).and_then(|all| self.tables.fill(node.op, vec![all], node.result()));
+        Ok(self.look_up(x, &table.ok_or("the model has too many tables of 16-bit functions")?))
     }
 }

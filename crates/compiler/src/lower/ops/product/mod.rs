@@ -53,7 +53,7 @@ impl Lowering<'_> {
         let (mut data, result) = (node.operand(0), node.lane());
         let (mut zero, weight_zero, scales) = match &arithmetic {
             Contraction::Float(_) => {
-                let (weights, lane) = (self.weights(node, channel_axis, 0), Lane::F32);
+                let (weights, lane) = (self.weights(node, channel_axis, 0)?, Lane::F32);
                 return Ok(Factors { arithmetic, data, lane, zero: 0, weights, bias, scales: None, result });
             }
             Contraction::Integer(integer) => (i64::from(integer.input_zero), integer.weight_zero, None),
@@ -63,7 +63,7 @@ impl Lowering<'_> {
                 (0, 0, Some(scales))
             }
         };
-        let weights = self.weights(node, channel_axis, weight_zero);
+        let weights = self.weights(node, channel_axis, weight_zero)?;
         let is_bytes = data.lane.size() == 1 && weights.at.lane == Lane::I8;
         let lane = if !weights.is_constant {
             data = self.map([data], |[x]| x.cast(Lane::I16) - zero);

@@ -1,13 +1,14 @@
 //! The weights of a product, constant or not.
 
-use fusenest_graph::{Op, geometry};
+use fusenest_graph::{DType, Op, Tensor, geometry};
 use fusenest_kernel::Lane;
 
 use super::Sum;
-use crate::loops::{Range, Role};
+use crate::loops::{BufferId, Buffers, Range, Role};
 use crate::lower::Lowering;
 use crate::lower::array::Strided;
-use crate::lower::ops::Operation;
+use crate::lower::derived::Derivation;
+use crate::lower::ops::{Lowered, Operation};
 
 /// Weights less their zero point, with a stride for each of the operand's axes.
 pub(super) struct Weights {
@@ -42,7 +43,12 @@ fn signed_sums<T: Copy + Into<i32>>(weights: &[T], start: i64, loops: &[(usize, 
 }
 
 impl Lowering<'_> {
-    pub(super) fn weights(&mut self, node: &Operation, channel_axis: usize, zero_point: i32) -> Weights {
+    pub(super) fn weights(
+        &mut self,
+        node: &Operation,
+        channel_axis: usize,
+        zero_point: i32,
+    ) -> Lowered<Weights> {
         let (x, shape) = (node.operand(1), &node.types[1].shape);
         let range =
             Range::spanning(Lane::I32, Range::of(x.lane).ends().map(|end| end - i128::from(zero_point)));
@@ -50,26 +56,12 @@ impl Lowering<'_> {
         let is_batch =
             matches!(node.op, Op::BatchMatMul { .. }) && geometry::elements(&shape[..shape.len() - 2]) > 1;
         if let Some(tensor) = node.constants[1].as_ref().filter(|_| !is_batch) {
-            let mut at = Strided::dense(self.constant_buffer(tensor), shape, x.lane);
-            if zero_point != 0 || x.lane == Lane::U8 {
-                let flip = if x.lane == Lane::I8 { 0x80 } else { 0 };
-                let centered = tensor
-                    .bytes()
-                    .iter()
-                    .map(|&byte| i16::from(byte ^ flip) - i16::from(flip) - zero_point as i16);
-                let is_narrow = centered.clone().all(|weight| i8::try_from(weight).is_ok());
-                let bytes: Vec<_> = if is_narrow {
-                    centered.map(|weight| weight as u8).collect()
-                } else {
-                    centered.flat_map(i16::to_le_bytes).collect()
-                };
-                at = Strided::dense(
-                    self.buffers.add(bytes.len(), Role::Derived(bytes)),
-                    shape,
-                    if is_narrow { Lane::I8 } else { Lane::I16 },
-                );
-            }
-            return Weights { at, is_constant: true, range };
+            let (buffer, lane) = if zero_point != 0 || x.lane == Lane::U8 {
+                self.centered(tensor, zero_point)?
+            } else {
+                (self.constant_buffer(tensor), x.lane)
+            };
+            return Ok(Weights { at: Strided::dense(buffer, shape, lane), is_constant: true, range });
         }
         // Lanes run along the output channels, so those go last.
         let order: Vec<_> =
@@ -84,7 +76,21 @@ impl Lowering<'_> {
             .unwrap_or_else(|| Strided::dense(self.store_as(x, Role::Temporary), &moved, lane));
         let strides = (0..shape.len())
             .map(|axis| at.strides[order.iter().position(|&other| other == axis).unwrap_or(0)]);
-        Weights { at: at.with_strides(Vec::from_iter(strides)), is_constant: false, range }
+        Ok(Weights { at: at.with_strides(Vec::from_iter(strides)), is_constant: false, range })
+    }
+
+    /// 8-bit weights less their zero point, in the narrowest type that holds them.
+    fn centered(&mut self, weights: &Tensor, zero_point: i32) -> Lowered<(BufferId, Lane)> {
+        let sign = if weights.ty().dtype == DType::I8 { 0x80 } else { 0 };
+        let (source, zero_point) = (self.constant_buffer(weights), zero_point as u8 ^ sign);
+        let centered = weights.bytes().iter().map(|&byte| i16::from(byte ^ sign) - i16::from(zero_point));
+        let lane = if centered.clone().all(|w| i8::try_from(w).is_ok()) { Lane::I8 } else { Lane::I16 };
+        let fill = |_: &Buffers, to: &mut [u8]| match lane {
+            Lane::I8 => to.iter_mut().zip(centered).for_each(|(to, w)| *to = w as u8),
+            _ => to.as_chunks_mut().0.iter_mut().zip(centered).for_each(|(to, w)| *to = w.to_le_bytes()),
+        };
+        let bytes = weights.bytes().len() * lane.size();
+        Ok((self.derived(Derivation::Centered { source, sign, zero_point }, bytes, fill)?, lane))
     }
 
     /// For each output channel, bounds on the sums of its negative and of its positive weights. They
@@ -110,13 +116,10 @@ impl Lowering<'_> {
                 .flat_map(|start| (0..sum.shape[axis] as i64).map(move |i| start + i * at.strides[axis]))
                 .collect()
         });
-        if at.lane == Lane::I8 {
-            return starts
-                .into_iter()
-                .map(|start| signed_sums::<i8>(bytemuck::cast_slice(bytes), start, &loops))
-                .collect();
-        }
-        let words: Vec<i16> = bytemuck::pod_collect_to_vec(bytes);
-        starts.into_iter().map(|start| signed_sums(&words, start, &loops)).collect()
+        let sums = |start| match at.lane {
+            Lane::I8 => signed_sums::<i8>(bytemuck::cast_slice(bytes), start, &loops),
+            _ => signed_sums::<i16>(bytemuck::cast_slice(bytes), start, &loops),
+        };
+        starts.into_iter().map(sums).collect()
     }
 }

@@ -7,6 +7,7 @@ use super::lstm::{CANDIDATE, FORGET, INPUT, Layer, OUTPUT};
 use crate::loops::Expr;
 use crate::lower::Lowering;
 use crate::lower::array::Array;
+use crate::lower::ops::Lowered;
 use crate::lower::ops::reduce::float;
 
 fn clip(x: Expr, limit: f32) -> Expr {
@@ -14,11 +15,16 @@ fn clip(x: Expr, limit: f32) -> Expr {
 }
 
 impl Lowering<'_> {
-    pub(super) fn float_lstm(&mut self, layer: &Layer, [x, mut state, mut cell]: [Array; 3]) -> [Array; 3] {
+    pub(super) fn float_lstm(
+        &mut self,
+        layer: &Layer,
+        [x, mut state, mut cell]: [Array; 3],
+    ) -> Lowered<[Array; 3]> {
         let Lstm { activation, cell_clip, projection_clip, asymmetric_inputs, .. } = *layer.options;
         let mut matrix = |operands: &[usize]| self.float_matrix(layer.node, operands, asymmetric_inputs);
-        let [weights, recurrent] = [Lstm::WEIGHTS, Lstm::RECURRENT].map(|slot| matrix(&layer.of_gates(slot)));
-        let projection = layer.options.operand(Lstm::PROJECTION).map(|index| matrix(&[index]));
+        let weights = matrix(&layer.of_gates(Lstm::WEIGHTS))?;
+        let recurrent = matrix(&layer.of_gates(Lstm::RECURRENT))?;
+        let projection = layer.options.operand(Lstm::PROJECTION).map(|index| matrix(&[index])).transpose()?;
         let (biases, maths) = (self.gate_biases(layer, Lane::F32), self.maths());
         let fresh = self.float_product(x, &weights, biases);
 
@@ -54,7 +60,7 @@ impl Lowering<'_> {
             state = this.carried(hidden);
             state.clone()
         });
-        [sequence, state, cell]
+        Ok([sequence, state, cell])
     }
 
     /// A gate before its activation.

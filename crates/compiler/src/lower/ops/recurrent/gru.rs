@@ -16,8 +16,8 @@ impl Lowering<'_> {
         if input.steps == 0 {
             return Ok(state);
         }
-        let [weights, recurrent] = [Gru::WEIGHTS, Gru::RECURRENT]
-            .map(|slot| self.float_matrix(node, gru.operand(slot).as_slice(), false));
+        let mut matrix = |slot: usize| self.float_matrix(node, gru.operand(slot).as_slice(), false);
+        let (weights, recurrent) = (matrix(Gru::WEIGHTS)?, matrix(Gru::RECURRENT)?);
         let x = self.reshape(operand(Gru::INPUT), &[input.batch * input.steps, input.features]);
         let fresh = self.float_product(x, &weights, operand(Gru::BIAS));
 

@@ -72,9 +72,10 @@ impl Lowering<'_> {
     ) -> Lowered<[Array; 3]> {
         let (node, lstm) = (layer.node, IntegerLstm::new(layer.options, &layer.node.types));
         let [logistic, tanh, cell_tanh] = self.activations(&lstm)?;
-        let [weights, recurrent] =
-            [Lstm::WEIGHTS, Lstm::RECURRENT].map(|slot| self.matrix(node, &layer.of_gates(slot)));
-        let projection = layer.options.operand(Lstm::PROJECTION).map(|index| self.matrix(node, &[index]));
+        let weights = self.matrix(node, &layer.of_gates(Lstm::WEIGHTS))?;
+        let recurrent = self.matrix(node, &layer.of_gates(Lstm::RECURRENT))?;
+        let projection =
+            layer.options.operand(Lstm::PROJECTION).map(|index| self.matrix(node, &[index])).transpose()?;
         let zero_point =
             layer.options.operand(Lstm::OUTPUT_STATE).map_or(0, |index| node.types[index].zero_point());
         let [x, mut state] = [(x, node.types[0].zero_point()), (state, zero_point)]

@@ -54,12 +54,8 @@ impl Lowering<'_> {
         let layer = Layer { node, options, input, cells: cell.shape[1], first_gate };
         let x = self.reshape(node.operand(0), &[input.batch * input.steps, input.features]);
         let operands = [x, state, cell];
-        Ok(if node.lane().is_float() {
-            self.float_lstm(&layer, operands)
-        } else {
-            self.integer_lstm(&layer, operands)?
-        }
-        .into())
+        let lower = if node.lane().is_float() { Self::float_lstm } else { Self::integer_lstm };
+        lower(self, &layer, operands).map(Vec::from)
     }
 
     /// What the gates' sums start from: their biases, unless those follow a layer norm.

@@ -3,10 +3,11 @@
 use fusenest_graph::Tensor;
 use fusenest_kernel::Lane;
 
-use crate::loops::{Range, Role};
+use crate::loops::{Buffers, Range, Role};
 use crate::lower::Lowering;
 use crate::lower::array::{Array, Strided};
-use crate::lower::ops::Operation;
+use crate::lower::derived::Derivation;
+use crate::lower::ops::{Lowered, Operation};
 
 /// Several operands of the shape `[channels, depth]`, one below the other.
 pub(super) struct Matrix {
@@ -23,7 +24,7 @@ pub(super) struct FloatMatrix {
 }
 
 impl Lowering<'_> {
-    pub(super) fn matrix(&mut self, node: &Operation, operands: &[usize]) -> Matrix {
+    pub(super) fn matrix(&mut self, node: &Operation, operands: &[usize]) -> Lowered<Matrix> {
         let (first, lane) = (node.types[operands[0]], node.operands[operands[0]].lane);
         let (channels, depth) = (operands.len() * first.shape[0], first.shape[1]);
         let constants: Option<Vec<&Tensor>> =
@@ -31,8 +32,17 @@ impl Lowering<'_> {
         let at = match constants.as_deref() {
             Some([only]) => Strided::dense(self.constant_buffer(only), &[channels, depth], lane),
             Some(several) => {
-                let bytes = Vec::from_iter(several.iter().map(|tensor| tensor.bytes())).concat();
-                Strided::dense(self.buffers.add(bytes.len(), Role::Derived(bytes)), &[channels, depth], lane)
+                let joined =
+                    Derivation::Joined(several.iter().map(|each| self.constant_buffer(each)).collect());
+                let fill = |_: &Buffers, to: &mut [u8]| {
+                    let parts = to.chunks_mut(first.bytes().max(1)).zip(several);
+                    parts.for_each(|(to, part)| to.copy_from_slice(part.bytes()));
+                };
+                Strided::dense(
+                    self.derived(joined, several.len() * first.bytes(), fill)?,
+                    &[channels, depth],
+                    lane,
+                )
             }
             // Lanes run along the channels, so those go last.
             None => {
@@ -42,7 +52,7 @@ impl Lowering<'_> {
                 at.with_strides([at.strides[1], at.strides[0]])
             }
         };
-        Matrix { at, channels, depth }
+        Ok(Matrix { at, channels, depth })
     }
 
     pub(super) fn float_matrix(
@@ -50,13 +60,13 @@ impl Lowering<'_> {
         node: &Operation,
         operands: &[usize],
         asymmetric: bool,
-    ) -> FloatMatrix {
-        let matrix = self.matrix(node, operands);
+    ) -> Lowered<FloatMatrix> {
+        let matrix = self.matrix(node, operands)?;
         let scales = operands.iter().map(|&index| node.types[index]);
         let scales = scales.flat_map(|ty| std::iter::repeat_n(ty.scale(), ty.shape[0]));
         let hybrid =
             (!matrix.at.lane.is_float()).then(|| (self.floats(&[matrix.channels], scales), asymmetric));
-        FloatMatrix { matrix, hybrid }
+        Ok(FloatMatrix { matrix, hybrid })
     }
 
     /// A matrix as `lane`, in memory and with contiguous rows.

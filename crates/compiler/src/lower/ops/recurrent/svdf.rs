@@ -7,8 +7,8 @@ use fusenest_kernel::Lane;
 
 use crate::lower::Lowering;
 use crate::lower::array::Array;
-use crate::lower::ops::Operation;
 use crate::lower::ops::reduce::float;
+use crate::lower::ops::{Lowered, Operation};
 
 const AGES: [bool; 4] = [false, false, false, true];
 const FILTERS: [bool; 4] = [false, false, true, false];
@@ -32,11 +32,11 @@ impl Lowering<'_> {
         rank: usize,
         activation: Activation,
         asymmetric: bool,
-    ) -> Vec<Array> {
+    ) -> Lowered<Vec<Array>> {
         if !node.lane().is_float() {
             return self.integer_svdf(node, rank);
         }
-        let (weights, maths) = (self.float_matrix(node, &[1], asymmetric), self.maths());
+        let (weights, maths) = (self.float_matrix(node, &[1], asymmetric)?, self.maths());
         let features = self.float_product(node.operand(0), &weights, float(0.0));
         let [state, weights] = self.remember(node, rank, features);
         let terms = self.map([state.clone(), weights], |[x, weight]| x * weight.real(node.types[2]));
@@ -44,12 +44,12 @@ impl Lowering<'_> {
         let sums = self.reshape(sums, &node.result().shape);
         let bias = node.operands.get(4).cloned().unwrap_or(float(0.0));
         let activation = CellActivation::Clamp(activation);
-        vec![self.map([sums, bias], |[sum, bias]| maths.cell_activation(activation, sum + bias)), state]
+        Ok(vec![self.map([sums, bias], |[sum, bias]| maths.cell_activation(activation, sum + bias)), state])
     }
 
-    fn integer_svdf(&mut self, node: &Operation, rank: usize) -> Vec<Array> {
+    fn integer_svdf(&mut self, node: &Operation, rank: usize) -> Lowered<Vec<Array>> {
         let IntegerSvdf { feature, time } = IntegerSvdf::new(&node.types, node.result());
-        let (weights, zero) = (self.matrix(node, &[1]), Array::fill(&[], Lane::I32, 0));
+        let (weights, zero) = (self.matrix(node, &[1])?, Array::fill(&[], Lane::I32, 0));
         let x = self.map([node.operand(0)], |[x]| x.centered(node.types[0].zero_point()));
         let sums = self.product(x, &weights, zero.clone());
         let features =
@@ -61,9 +61,9 @@ impl Lowering<'_> {
         let sums = self.sum(terms, &[false, false, true, true], Lane::I32);
         let sums = self.reshape(sums, &node.result().shape);
         let bias = node.operands.get(4).cloned().unwrap_or(zero);
-        vec![
+        Ok(vec![
             self.map([sums, bias], |[sum, bias]| (sum + bias).rescale(time.0).finish(time.1, node.lane())),
             state,
-        ]
+        ])
     }
 }
