@@ -30,6 +30,16 @@ impl Part {
             .fold(1, |count, (_, &extent)| count.saturating_mul(extent))
     }
 
+    /// Each access, with the size of its elements and the bytes from the lowest that it reaches to the
+    /// highest, within a box of these `extents`.
+    pub fn spans(&self, extents: &[usize]) -> impl Iterator<Item = (&Access, usize, Range<i64>)> {
+        self.body.terms().iter().filter_map(|term| {
+            let (access, size) = (term.node.access()?, term.lane.size());
+            let span = access.span(extents, self.body.inner_extents());
+            Some((access, size, span.start * size as i64..span.end * size as i64))
+        })
+    }
+
     /// Where a part of a nest stores.
     pub fn store(&self) -> &Access {
         match &self.body[self.body.root()].node {
@@ -182,25 +192,9 @@ impl Nest {
     /// About how many bytes of each buffer it touches.
     pub fn traffic(&self) -> impl Iterator<Item = (BufferId, u64)> {
         self.parts.iter().flat_map(|part| {
-            part.body.terms().iter().filter_map(|term| {
-                let access = term.node.access()?;
-                let span = access.span(&part.extents, part.body.inner_extents());
-                Some((
-                    access.buffer,
-                    part.visits(access).min((span.end - span.start) as usize) as u64
-                        * term.lane.size() as u64,
-                ))
-            })
-        })
-    }
-
-    /// Each access, with the bytes from the lowest that it reaches to the highest.
-    pub fn spans(&self) -> impl Iterator<Item = (&Access, Range<i64>)> {
-        self.parts.iter().flat_map(|part| {
-            part.body.terms().iter().filter_map(|term| {
-                let (access, size) = (term.node.access()?, term.lane.size() as i64);
-                let span = access.span(&part.extents, part.body.inner_extents());
-                Some((access, span.start * size..span.end * size))
+            part.spans(&part.extents).map(|(access, size, span)| {
+                let visited = part.visits(access).saturating_mul(size) as u64;
+                (access.buffer, visited.min((span.end - span.start) as u64))
             })
         })
     }

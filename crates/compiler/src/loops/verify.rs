@@ -32,7 +32,7 @@ impl Program {
             )?;
         }
         require(self.buffers.contents(nest.target()).is_none(), "a store to a constant")?;
-        nest.spans().try_for_each(|(access, span)| {
+        nest.parts.iter().flat_map(|part| part.spans(&part.extents)).try_for_each(|(access, _, span)| {
             require(
                 span.start >= 0 && span.end as usize <= self.buffers[access.buffer].bytes,
                 "an access out of bounds",

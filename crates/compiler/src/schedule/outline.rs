@@ -48,15 +48,9 @@ impl Outline {
             let mut own = part.extents.clone();
             own[..shared].fill(1);
             point_cost = point_cost.saturating_add(part.body.cost().saturating_mul(own.iter().product()));
-            for (access, size) in part
-                .body
-                .terms()
-                .iter()
-                .filter_map(|term| Some((term.node.access()?, term.lane.size() as i64)))
-            {
-                let strides: Strides = access.strides[..shared].iter().map(|stride| stride * size).collect();
-                let span = access.span(&own, part.body.inner_extents());
-                let first = span.start * size..span.end * size;
+            for (access, size, first) in part.spans(&own) {
+                let strides: Strides =
+                    access.strides[..shared].iter().map(|stride| stride * size as i64).collect();
                 match reaches
                     .iter_mut()
                     .find(|reach| (reach.buffer, &reach.strides) == (access.buffer, &strides))
