@@ -5,7 +5,6 @@
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Instant;
 
 use fusenest::{Backend, DType, Error, GraphBuilder, Model, Options, TensorType, Value};
 
@@ -120,20 +119,13 @@ fn compiling_grows_linearly() {
     for (name, build) in shapes {
         let [small, large] = [1_000, 10_000].map(|operators| {
             let model = model(16, operators, build);
-            let (start, total, live) = (Instant::now(), TOTAL.load(Relaxed), LIVE.load(Relaxed));
+            let (total, live) = (TOTAL.load(Relaxed), LIVE.load(Relaxed));
             PEAK.store(live, Relaxed);
             let _program = model.compile(&jit(1)).unwrap();
-            [
-                (PEAK.load(Relaxed) - live) as f64,
-                (TOTAL.load(Relaxed) - total) as f64,
-                start.elapsed().as_secs_f64(),
-            ]
+            [PEAK.load(Relaxed) - live, TOTAL.load(Relaxed) - total]
         });
-        let [peak, total, time] = [0, 1, 2].map(|i| large[i] / small[i]);
-        println!(
-            "{name}: {peak:.1}× the memory, {total:.1}× the allocations, {time:.1}× the time ({:.0} ms)",
-            1e3 * large[2]
-        );
+        let [peak, total] = [0, 1].map(|i| large[i] as f64 / small[i] as f64);
+        println!("{name}: {peak:.1}× the memory, {total:.1}× the allocations");
         assert!(peak < 12.0 && total < 12.0, "{name}");
     }
 }
