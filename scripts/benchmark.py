@@ -84,7 +84,7 @@ def measure(model: Path, options: argparse.Namespace) -> Result:
     threads = {"xnnpack": options.threads, "builtin": 1}
     peers = {name: peer for name, resolver in PEERS.items() if (peer := load_peer(model, resolver, threads[name]))}
     for peer in peers.values():
-        result.is_float = all(tensor["quantization"] == (0.0, 0) for tensor in peer.get_tensor_details())
+        result.is_float = not any(len(each["quantization_parameters"]["scales"]) for each in peer.get_tensor_details())
     for _ in range(options.rounds):
         for name, peer in peers.items():
             result.record(name, time_calls(peer.invoke, options.seconds))
