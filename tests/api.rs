@@ -1,6 +1,9 @@
 //! The library as its users call it.
 
-use fusenest::{Backend, Error, Instance, Limits, Model, Numerics, Options, Program, State};
+use fusenest::{
+    Backend, DType, Error, GraphBuilder, Instance, Limits, Model, Numerics, Options, Program, State,
+    TensorType,
+};
 
 fn model(name: &str) -> Model {
     Model::load(format!("tests/models/{name}.tflite")).unwrap()
@@ -174,6 +177,18 @@ fn describes_a_model_that_cannot_run() {
     assert!(operators[0].name.starts_with("Blur") && operators[0].unsupported.is_some());
     let error = model.compile(&Options::default()).unwrap_err();
     assert!(matches!(&error, Error::Unsupported(text) if !text.contains(char::is_control)), "{error:?}");
+}
+
+#[test]
+fn cuts_long_names_in_messages() {
+    let mut graph = GraphBuilder::new();
+    let x = graph.input(&"x".repeat(100_000), TensorType::new(DType::F32, [1]));
+    graph.output("y", x).unwrap();
+    on_each_backend(&Model::from_graph(graph).unwrap(), &Options::default(), |mut instance| {
+        for error in [instance.run().unwrap_err(), instance.input_bytes_mut("z").unwrap_err()] {
+            assert!(error.to_string().len() < 200 && error.to_string().contains("x…"), "{error:.300}");
+        }
+    });
 }
 
 #[test]

@@ -5,7 +5,7 @@ use std::io::Read;
 use std::path::Path;
 use std::sync::Arc;
 
-use fusenest_graph::{GraphId, Limit, Limits, Module};
+use fusenest_graph::{GraphId, Limit, Limits, Module, quoted};
 use fusenest_tflite::{FileTensor, ImportError};
 
 use crate::ports::not_found;
@@ -127,9 +127,7 @@ impl Model {
         let signatures = &self.0.module.signatures;
         match signatures.iter().find(|signature| signature.name == name) {
             Some(signature) => Ok(Signature::new(&self.0.module, signature)),
-            None => {
-                Err(not_found("signature", &format!("{name:?}"), signatures.iter().map(|it| &it.name[..])))
-            }
+            None => Err(not_found("signature", &quoted(name), signatures.iter().map(|it| &it.name[..]))),
         }
     }
 

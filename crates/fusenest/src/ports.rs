@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use fusenest_graph::{Graph, ValueId};
+use fusenest_graph::{Graph, ValueId, quoted};
 
 use crate::{Error, TensorInfo};
 
@@ -85,10 +85,10 @@ impl Ports {
             return Ok(*position);
         }
         let mut named = self.tensors.iter().enumerate().filter(|(_, tensor)| *tensor.name == *name);
-        let (position, first) = named.next().ok_or_else(|| self.missing(&format!("{name:?}")))?;
+        let (position, first) = named.next().ok_or_else(|| self.missing(&quoted(name)))?;
         if named.any(|(_, other)| other.index != first.index) {
-            let role = self.role;
-            return Err(Error::NotFound(format!("several {role}s are named {name:?}; give a position")));
+            let (role, name) = (self.role, quoted(name));
+            return Err(Error::NotFound(format!("several {role}s are named {name}; give a position")));
         }
         Ok(position)
     }
@@ -101,7 +101,7 @@ impl Ports {
     pub fn describe(&self, position: usize) -> String {
         match self.tensors[position].label() {
             "" => format!("{} {position}", self.role),
-            name => format!("{} {position} ({name:?})", self.role),
+            name => format!("{} {position} ({})", self.role, quoted(name)),
         }
     }
 }
@@ -109,7 +109,7 @@ impl Ports {
 /// Says that no `kind` of thing goes by `key`, and which `names` there are.
 pub(crate) fn not_found<'a>(kind: &str, key: &str, names: impl ExactSizeIterator<Item = &'a str>) -> Error {
     let count = names.len();
-    let mut listed: Vec<_> = names.take(LISTED_NAMES).map(|name| format!("{name:?}")).collect();
+    let mut listed: Vec<_> = names.take(LISTED_NAMES).map(quoted).collect();
     if count > LISTED_NAMES {
         listed.push("…".to_owned());
     }

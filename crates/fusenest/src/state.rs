@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use fusenest_graph::{Module, Op, Tensor, VariableId};
+use fusenest_graph::{Module, Op, Tensor, VariableId, quoted};
 
 use crate::{Error, Instance};
 
@@ -33,9 +33,9 @@ impl Instance {
         let saved = || program.variables.iter().filter_map(|&id| Some((id, state.variables.get(&id)?)));
         for (id, tensor) in saved() {
             let variable = &program.module.variables[id.0];
-            let (name, ty, given) = (&variable.name, &variable.ty, tensor.ty());
+            let (name, ty, given) = (quoted(&variable.name), &variable.ty, tensor.ty());
             if (ty.dtype, &ty.shape) != (given.dtype, &given.shape) {
-                return Err(Error::Invalid(format!("variable {name:?} is {ty}, but was saved as {given}")));
+                return Err(Error::Invalid(format!("variable {name} is {ty}, but was saved as {given}")));
             }
         }
         for (id, tensor) in saved() {

@@ -31,6 +31,7 @@ pub use numerics::Numerics;
 pub use op::Op;
 pub use operands::Operand;
 pub use tensor::{Element, Tensor};
+pub use text::{quoted, shortened};
 pub use types::{DType, MAX_RANK, Quantization, Shape, TensorType};
 pub use verify::{VerifyError, verify};
 pub use work::work;

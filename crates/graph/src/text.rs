@@ -8,6 +8,19 @@ use crate::{DType, Graph, Module, Op, Origin, Source, Tensor, ValueId};
 /// Constants with more elements are printed without them.
 const SHOWN_ELEMENTS: usize = 8;
 
+/// A name from a model, cut to a length that suits a message.
+pub fn shortened(name: &str) -> String {
+    match name.char_indices().nth(80) {
+        Some((end, _)) => format!("{}…", &name[..end]),
+        None => name.to_owned(),
+    }
+}
+
+/// The same, quoted and escaped.
+pub fn quoted(name: &str) -> String {
+    format!("{:?}", shortened(name))
+}
+
 impl Display for Origin {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         write!(f, "{} (operator {}", self.name, self.index)?;

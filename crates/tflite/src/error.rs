@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use fusenest_graph::{LimitError, Origin};
+use fusenest_graph::{LimitError, Origin, shortened};
 
 /// Why a file cannot be read as a model.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -65,13 +65,5 @@ impl fmt::Display for TensorLabel {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "tensor {}", self.index)?;
         if self.name.is_empty() { Ok(()) } else { write!(f, " ({:?})", self.name) }
-    }
-}
-
-/// A name from the file, cut to a length that suits a message.
-pub(crate) fn shortened(name: &str) -> String {
-    match name.char_indices().nth(80) {
-        Some((end, _)) => format!("{}…", &name[..end]),
-        None => name.to_owned(),
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use fusenest_graph::{Graph, LimitError, Module, NodeError, Op, Value};
+use fusenest_graph::{Graph, LimitError, Module, NodeError, Op, Value, quoted};
 
 /// Why a module cannot be specialized.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -68,14 +68,6 @@ impl fmt::Display for MissingOperators {
             0 => Ok(()),
             more => write!(f, " and {more} more"),
         }
-    }
-}
-
-/// A name from a model, quoted and cut to a length that suits a message.
-pub(super) fn quoted(name: &str) -> String {
-    match name.char_indices().nth(60) {
-        Some((end, _)) => format!("{:?}…", &name[..end]),
-        None => format!("{name:?}"),
     }
 }
 

@@ -2,11 +2,11 @@
 
 use fusenest_graph::{
     DType, Graph, GraphId, Limits, MAX_RANK, Module, Node, Op, OpError, Operand, Origin, Source, TensorType,
-    Value, ValueId, infer,
+    Value, ValueId, infer, quoted,
 };
 use rustc_hash::FxHashMap;
 
-use super::error::{mention, quoted};
+use super::error::mention;
 use super::expansion::Size;
 use super::fold::Folder;
 use super::state::Variables;

@@ -1,9 +1,8 @@
 //! The types of variables. A file often leaves them open, so that the first access settles each one.
 
-use fusenest_graph::{DType, Graph, Limits, Op, TensorType, ValueId, Variable, VariableId};
+use fusenest_graph::{DType, Graph, Limits, Op, TensorType, ValueId, Variable, VariableId, quoted};
 
 use super::Error;
-use super::error::quoted;
 use super::specializer::{Site, check_port};
 
 pub(super) struct Variables {

@@ -97,7 +97,7 @@ impl<'a> Lexer<'a> {
         loop {
             self.take_while(usize::MAX, |byte| byte.is_ascii_whitespace() || byte == b'\\');
             if self.eat(b"//") || self.eat(b"#") {
-                self.take_while(usize::MAX, |byte| byte != b'\n');
+                self.take_while(usize::MAX, |byte| !matches!(byte, b'\n' | b'\r'));
             } else if self.eat(b"/*") {
                 while !self.eat(b"*/") && self.next().is_some() {}
             } else {
@@ -183,6 +183,7 @@ mod tests {
             format!("unsigned char m[] = {{\n  {LIST}\n}};\nunsigned int m_len = 10;\n"),
             format!("#include \"m.h\"\n/* it's {{1, 2}} */ alignas(8) const uint8_t m[10] = {{{LIST},}};"),
             format!("const int shape[] = {{1, 300}};\r\nconst char m[] PROGMEM = {{ // don't\r\n{LIST}}};"),
+            format!("// Old line ends\rchar m[] = {{{LIST}}};\r"),
             LIST.to_owned(),
             "signed char m[] = {28, 0, 00, 0U, 'T', 'F', 0X4C, 063, -1, '\\n'};".to_owned(),
             r#"const char m[] = "\x1c\0\000\x00" "TFL3"  "\377\n";"#.to_owned(),

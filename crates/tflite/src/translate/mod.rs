@@ -10,7 +10,7 @@ mod sparse;
 mod subgraph;
 mod tensors;
 
-use fusenest_graph::{Graph, GraphId, Limits, Module, Signature};
+use fusenest_graph::{Graph, GraphId, Limits, Module, Signature, quoted};
 use rustc_hash::FxHashMap;
 
 use self::constants::Constants;
@@ -20,7 +20,7 @@ use self::subgraph::Builder;
 use self::tensors::{Declaration, Declarer};
 use crate::Imported;
 use crate::container::{Format, attached_files};
-use crate::error::{ImportError, Result, shortened};
+use crate::error::{ImportError, Result};
 use crate::file::schema::{self, model, named_index, signature};
 use crate::file::{File, Table, Tables};
 
@@ -72,7 +72,7 @@ pub(crate) fn model<'a>(file: &'a File<'a>, format: Format, limits: &'a Limits) 
         graphs.resize_with(progress.instances.len(), Graph::default);
         graphs[instance.id.0] = Builder::new(&model, &mut progress, &instance).translate()?;
     }
-    let signatures = signatures(root.tables(model::SIGNATURES)?, &graphs[..model.subgraphs.len()])?;
+    let signatures = signatures(file, root.tables(model::SIGNATURES)?, &graphs[..model.subgraphs.len()])?;
     let declared = |subgraph: Subgraph| subgraph.tensors.into_iter().map(|tensor| tensor.public).collect();
     Ok(Imported {
         module: Module { graphs, variables: progress.variables.into_list(), signatures },
@@ -84,7 +84,7 @@ pub(crate) fn model<'a>(file: &'a File<'a>, format: Format, limits: &'a Limits) 
     })
 }
 
-fn signatures(tables: Tables, graphs: &[Graph]) -> Result<Vec<Signature>> {
+fn signatures(file: &File, tables: Tables, graphs: &[Graph]) -> Result<Vec<Signature>> {
     // Each graph's inputs and outputs by their tensor index; of repeated ones, the first.
     let positions: Vec<[FxHashMap<usize, usize>; 2]> = graphs
         .iter()
@@ -97,10 +97,13 @@ fn signatures(tables: Tables, graphs: &[Graph]) -> Result<Vec<Signature>> {
         .collect();
     let read = |table: Table| {
         let name = table.string(signature::KEY)?.into_owned();
-        let damaged = |what| ImportError::Damaged(format!("signature {:?} names {what}", shortened(&name)));
+        let damaged = |what| ImportError::Damaged(format!("signature {} names {what}", quoted(&name)));
         let graph = table.get::<u32>(signature::SUBGRAPH)? as usize;
         let [inputs, outputs] =
             positions.get(graph).ok_or_else(|| damaged(format!("subgraph {graph}, which is missing")))?;
+        // A description of a signature lists all ports of its graph, named in it or not.
+        let all_ports = graphs[graph].inputs().iter().chain(&graphs[graph].outputs);
+        file.charge(all_ports.map(|&port| 1 + graphs[graph][port].name.len()).sum())?;
         let ports = |slot, positions: &FxHashMap<usize, usize>, kind| {
             let port = |entry: Table| {
                 let tensor = entry.get::<u32>(named_index::INDEX)? as usize;

@@ -1,10 +1,11 @@
 //! An operator's table: its code, its tensors and its options.
 
 use fusenest_graph::op::{Activation, Padding};
+use fusenest_graph::shortened;
 
 use super::Model;
 use crate::container::Format;
-use crate::error::{ImportError, Result, shortened};
+use crate::error::{ImportError, Result};
 use crate::file::schema::{self, operator, operator_code};
 use crate::file::{Scalar, Table};
 

@@ -138,6 +138,8 @@ impl<'a> Declarer<'a> {
     fn name(&mut self, table: Table) -> Result<Arc<str>> {
         let place = std::ptr::from_ref(table.bytes(tensor::NAME)?);
         if let Some(name) = self.names.get(&place) {
+            // A description of the model repeats it.
+            self.file.charge(name.len())?;
             return Ok(name.clone());
         }
         let name: Arc<str> = table.string(tensor::NAME)?.into();

@@ -156,6 +156,17 @@ fn tables_that_unfold_without_end_are_refused() {
 }
 
 #[test]
+fn shared_names_and_ports_unfold_too() {
+    let named = |count| {
+        let tensors = Repeated(tensor(I8, &[1]).with(3, text(&"n".repeat(100_000))), count);
+        model(Vec::new(), vec![subgraph(Vec::new(), &[0], Vec::new(), &[0]).with(0, tensors)], &[])
+    };
+    assert_eq!(imported(&named(10).with(7, Repeated(table([]), 10))).module.signatures.len(), 10);
+    check_refused(&named(1000).file("TFL3"), "unfold");
+    check_refused(&named(1).with(7, Repeated(table([]), 1000)).file("TFL3"), "unfold");
+}
+
+#[test]
 fn the_memory_of_declarations_counts() {
     let graph = subgraph(Vec::new(), &[], Vec::new(), &[]).with(0, Repeated(table([]), 100_000));
     let (file, mut limits) = (model(Vec::new(), vec![graph], &[]).file("TFL3"), Limits::default());
