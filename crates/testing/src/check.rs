@@ -91,6 +91,11 @@ impl Case {
         })
     }
 
+    /// The same for these `options` alone.
+    pub fn check_options(&self, options: &Options) -> Result<(), String> {
+        self.compare(&self.interpret(), &self.run(options, true)?, 1.0)
+    }
+
     /// The outputs of the first run.
     pub fn outputs(&self, options: &Options) -> Result<Vec<Tensor>, String> {
         self.run(options, true)?.0.swap_remove(0)
