@@ -20,6 +20,14 @@ pub fn clamp(x: f32, (low, high): (f32, f32)) -> f32 {
     }
 }
 
+/// The least and the greatest of `start` and `values`. NaN does not count, whereas `f32::min` and
+/// `f32::max` heed a signalling one on Arm.
+pub fn extremes(start: f32, values: &[f32]) -> (f32, f32) {
+    values.iter().fold((start, start), |(low, high), &x| {
+        (if x < low { x } else { low }, if x > high { x } else { high })
+    })
+}
+
 /// Rounds a double-precision function, which gives what good C libraries give.
 fn rounded(function: fn(f64) -> f64, x: f32) -> f32 {
     function(x.into()) as f32

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use fusenest_graph::op::{Activation, BinaryOp, Comparison, UnaryOp};
+use fusenest_graph::quant::DynamicRange;
 use fusenest_graph::{
     DType, Element, Graph, GraphId, Limits, Module, Op, OpError, Origin, Tensor, TensorType, Value, ValueId,
     Variable, VariableId, verify,
@@ -47,6 +48,12 @@ fn integer_division_wraps_and_fails_on_zero() {
     check(binary(BinaryOp::FloorDiv), &[&a, &b], &vector(&[i64::MIN, -4, -4]));
     check(binary(BinaryOp::FloorMod), &[&a, &b], &vector(&[0i64, 1, -1]));
     assert_eq!(apply(binary(BinaryOp::Div), &[&a, &vector(&[0i64])], &a), Err(OpError::DivisionByZero));
+}
+
+#[test]
+fn a_signalling_nan_does_not_count_towards_a_range() {
+    let range = DynamicRange::of(&[-254.0, f32::from_bits(0x7f80_0001), 1.0], false);
+    assert_eq!(range.scale, 2.0);
 }
 
 #[test]

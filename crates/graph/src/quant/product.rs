@@ -2,7 +2,7 @@
 
 use super::{Output, float_bounds, scale};
 use crate::fixed::Scale;
-use crate::float::clamp;
+use crate::float::{clamp, extremes};
 use crate::op::{Product, Rounding};
 use crate::{DType, Op, TensorType};
 
@@ -135,7 +135,7 @@ pub struct DynamicRange {
 impl DynamicRange {
     /// The range of `group`. NaN does not count.
     pub fn of(group: &[f32], asymmetric: bool) -> Self {
-        let (low, high) = group.iter().fold((0f32, 0f32), |(low, high), &x| (low.min(x), high.max(x)));
+        let (low, high) = extremes(0.0, group);
         if low == high {
             return Self { scale: 1.0, inverse: 1.0, zero_point: 0 };
         }

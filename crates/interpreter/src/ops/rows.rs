@@ -28,7 +28,7 @@ fn integer_rows(x: &Tensor, out: &mut Tensor, update: impl Fn(&mut [i64])) -> Ou
 
 /// Subtracts the greatest element, which is never NaN.
 fn lower(row: &mut [f32]) {
-    let greatest = row.iter().fold(f32::MIN, |greatest, &x| greatest.max(x));
+    let (_, greatest) = float::extremes(f32::MIN, row);
     row.iter_mut().for_each(|x| *x -= greatest);
 }
 
