@@ -1,7 +1,7 @@
 //! Odd nodes on which compiled code and the interpreter could part ways.
 
-use fusenest::Options;
-use fusenest_graph::op::{Activation, Padding, Product, Rounding, Window};
+use fusenest::{Backend, Model, Options};
+use fusenest_graph::op::{Activation, Padding, PoolOp, Product, ReduceOp, Rounding, Window};
 use fusenest_graph::{DType, Op};
 use fusenest_testing::{Sketch, integers};
 
@@ -29,4 +29,48 @@ fn an_infinite_weight_does_not_meet_the_padding() {
     let case = sketch.finish_exact();
     assert_eq!(case.outputs(&Options::default()).unwrap()[0].view::<f32>(), [3.0, 6.0]);
     check(&case);
+}
+
+fn pool(op: PoolOp, width: usize, padding: Padding) -> Op {
+    let window = Window { stride: [1, 2], dilation: [1, 1], padding };
+    Op::Pool { op, size: [1, width], window, activation: Activation::None }
+}
+
+#[test]
+fn the_first_of_two_zeros_is_the_extreme() {
+    let zeros = Vec::from_iter((0..32).map(|i| {
+        if i == 1 {
+            -0.0
+        } else if i > 1 {
+            0.0
+        } else {
+            f32::NAN
+        }
+    }));
+    let mut sketch = Sketch::new(0);
+    let (x, axis) = (sketch.input(floats(&[1, 1, 32, 1], &zeros)), sketch.parameter(&[1], &[2]));
+    for op in [ReduceOp::Min, ReduceOp::Max] {
+        sketch.apply(Op::Reduce { op, keep_dims: false }, &[x, axis], &float32(&[]));
+    }
+    sketch.apply(pool(PoolOp::Max, 32, Padding::Valid), &[x], &float32(&[]));
+    let case = sketch.finish(0.0);
+    for output in case.outputs(&Options::default()).unwrap() {
+        assert_eq!(output.view::<u32>(), [(-0.0f32).to_bits()]);
+    }
+    check(&case);
+}
+
+#[test]
+fn averages_along_long_axes_are_compiled() {
+    for (width, padding) in [(2, Padding::Valid), (3, Padding::Same), (12, Padding::Same)] {
+        let mut sketch = Sketch::new(0);
+        let ty = quantized(DType::I8, &[1, 1, 9001, 2], 0.5, 0);
+        let x = sketch.any_input(ty.clone());
+        sketch.apply(pool(PoolOp::Average, width, padding), &[x], &ty);
+        let case = sketch.finish(0.0);
+        check(&case);
+        let options = Options::default().backend(Backend::Jit).input_shape(0, [1, 1, 200_000_000, 2]);
+        let program = Model::from_module(case.module).unwrap().compile(&options).unwrap();
+        assert!(program.report().packed_weight_bytes < 4096);
+    }
 }

@@ -86,6 +86,14 @@ struct Lowering<'a> {
 }
 
 impl Lowering<'_> {
+    /// What `lower` gives if floats must, or need not, equal the interpreter's.
+    fn with_exactness<T>(&mut self, is_exact: bool, lower: impl FnOnce(&mut Self) -> T) -> T {
+        let outer = std::mem::replace(&mut self.is_exact, is_exact);
+        let result = lower(self);
+        self.is_exact = outer;
+        result
+    }
+
     /// Once this fails, nothing more is lowered.
     fn check_memory(&self) -> Result<(), OpError> {
         self.limits.check(Limit::MemoryBytes, self.buffers.constant_bytes)?;

@@ -17,7 +17,6 @@ mod transcendental;
 mod unary;
 mod window;
 
-use fusenest_graph::op::PoolOp;
 use fusenest_graph::{Op, OpError, Tensor, TensorType, geometry};
 use fusenest_kernel::Lane;
 
@@ -175,7 +174,7 @@ impl Lowering<'_> {
     fn may_list(&mut self, node: &Operation) -> Lowered<()> {
         let shape = &node.result().shape;
         let axes = match node.op {
-            Op::Pool { op: PoolOp::Average | PoolOp::L2, .. } | Op::Resize { .. } => &shape[1..3],
+            Op::Resize { .. } => &shape[1..3],
             Op::OneHot { .. } => shape,
             Op::ArgMax | Op::ArgMin => &node.types[0].shape,
             op if op.product().is_some() => &shape[shape.len().saturating_sub(1)..],

@@ -1,16 +1,32 @@
 //! Pools: reductions over windows. Padded taps hold what the reduction ignores.
 
+use fusenest_graph::geometry::WindowAxis;
 use fusenest_graph::op::{Activation, PoolOp, Window};
 use fusenest_graph::{DType, geometry, quant};
 use fusenest_kernel::{Binary, Lane, Unary};
 
-use super::{Lowered, Operation, checked};
+use super::{LONG_AXIS, Lowered, Operation, checked};
 use crate::loops::Range;
 use crate::lower::Lowering;
+use crate::lower::array::Array;
 
 const TAPS: [bool; 6] = [false, false, false, true, true, false];
 
 impl Lowering<'_> {
+    /// How many taps lie inside the axis at each position. Of a long axis only the ends are listed.
+    fn tap_counts(&mut self, axis: WindowAxis) -> Array {
+        let count = |position: usize| axis.taps_at(position).len() as i64;
+        if axis.output <= LONG_AXIS {
+            return self.values(&[axis.output], Lane::I32, (0..axis.output).map(count));
+        }
+        let is_clipped = |&position: &usize| count(position) < axis.taps as i64;
+        let start = (0..axis.output).take_while(is_clipped).count();
+        let end = axis.output - (start..axis.output).rev().take_while(is_clipped).count();
+        let [head, tail] =
+            [0..start, end..axis.output].map(|run| self.values(&[run.len()], Lane::I32, run.map(count)));
+        self.concat(vec![head, Array::fill(&[end - start], Lane::I32, axis.taps as i64), tail], 0)
+    }
+
     pub(super) fn pool(
         &mut self,
         node: &Operation,
@@ -27,7 +43,7 @@ impl Lowering<'_> {
         let (bounds, (min, max)) =
             (quant::float_bounds(activation, DType::F32), quant::integer_bounds(activation, node.result()));
         if op == PoolOp::Max {
-            let greatest = self.extreme(windows, &TAPS, Binary::Max);
+            let greatest = self.with_exactness(true, |this| this.extreme(windows, &TAPS, Binary::Max));
             return Ok(self.map([greatest], |[x]| {
                 if lane.is_float() { x.clamp(bounds) } else { x.saturate(lane, Range::new(min, max)) }
             }));
@@ -46,11 +62,8 @@ impl Lowering<'_> {
         let sum = self.sum(terms, &TAPS, work);
         let [heights, widths] =
             [(rows, [shape[1], 1, 1, 1, 1]), (columns, [1, shape[2], 1, 1, 1])].map(|(axis, shape)| {
-                self.values(
-                    &shape,
-                    Lane::I32,
-                    (0..axis.output).map(|position| axis.taps_at(position).len() as i64),
-                )
+                let counts = self.tap_counts(axis);
+                self.reshape(counts, &shape)
             });
         Ok(self.map([sum, heights, widths], |[sum, height, width]| {
             let count = height * width;

@@ -59,7 +59,10 @@ impl Lowering<'_> {
                 .into_iter()
                 .find(|each| each.0 == fold);
             let x = self.map([x], |[x]| x.widened());
-            let total = self.reduce(x, &reduced, fold, float(first.map_or(0.0, |each| each.1)));
+            // The order decides which of two zeros is the extreme.
+            let in_order = self.is_exact || matches!(fold, Binary::Min | Binary::Max);
+            let first = float(first.map_or(0.0, |each| each.1));
+            let total = self.with_exactness(in_order, |this| this.reduce(x, &reduced, fold, first));
             return Ok(self.map([total], |[total]| {
                 (if op == ReduceOp::Mean { total / count as f32 } else { total }).narrowed(ty.dtype)
             }));

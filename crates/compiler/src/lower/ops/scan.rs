@@ -53,7 +53,6 @@ impl Lowering<'_> {
         let (outer, size, inner) = geometry::around(&x.shape, 1);
         self.may_unroll(size.div_ceil(BLOCK))?;
         let x = self.in_memory(x).array(&[outer, size, inner]);
-        let was_exact = std::mem::replace(&mut self.is_exact, true);
         let block = |start: usize| {
             let len = BLOCK.min(size - start);
             let terms = self.slice(x.clone(), 1, run(start, len));
@@ -61,14 +60,15 @@ impl Lowering<'_> {
             let at = self.in_memory(terms);
             let windows = at.with_strides([&at.strides[..], &at.strides[1..2]].concat());
             let (windows, first) = (windows.array(&[outer, len, inner, len]), carry.clone().with_axis(3));
-            let sums = self.reduce(windows, &[false, false, false, true], Binary::Add, first);
+            let sums = self.with_exactness(true, |this| {
+                this.reduce(windows, &[false, false, false, true], Binary::Add, first)
+            });
             let sums = self.reshape(sums, &[outer, len, inner]);
             let sums = self.stored(sums, "the next sums start from it");
             carry = self.slice(sums.clone(), 1, run(len - 1, 1));
             sums
         };
         let blocks = (0..size).step_by(BLOCK).map(block).collect();
-        self.is_exact = was_exact;
         Ok(self.concat(blocks, 1))
     }
 

@@ -30,9 +30,7 @@ fn zero_point(ends: [Expr; 2]) -> Expr {
 impl Lowering<'_> {
     /// The least or the greatest of zero and each row. No order of the search changes its magnitude.
     fn end(&mut self, x: Array, op: Binary) -> Array {
-        let was_exact = std::mem::replace(&mut self.is_exact, false);
-        let end = self.reduce(x.clone(), &last_axis(&x), op, float(0.0));
-        self.is_exact = was_exact;
+        let end = self.with_exactness(false, |this| this.reduce(x.clone(), &last_axis(&x), op, float(0.0)));
         self.stored(end, "a scale and its inverse are derived from it")
     }
 
