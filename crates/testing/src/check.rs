@@ -154,8 +154,8 @@ fn message(error: impl ToString) -> String {
 }
 
 fn compare(expected: &Tensor, found: &Tensor, tolerance: f32) -> Result<(), String> {
-    // A scale that nothing uses may be NaN.
-    if expected.ty() != found.ty() && expected.ty().to_string() != found.ty().to_string() {
+    // As text, since a scale that nothing uses may be NaN.
+    if format!("{:?}", expected.ty()) != format!("{:?}", found.ty()) {
         return Err(format!("expected {}, found {}", expected.ty(), found.ty()));
     }
     let floats = |tensor: &Tensor| match tensor.ty().dtype {
