@@ -33,8 +33,9 @@ impl Instance {
         let saved = || program.variables.iter().filter_map(|&id| Some((id, state.variables.get(&id)?)));
         for (id, tensor) in saved() {
             let variable = &program.module.variables[id.0];
-            let (name, ty, given) = (quoted(&variable.name), &variable.ty, tensor.ty());
+            let (ty, given) = (&variable.ty, tensor.ty());
             if (ty.dtype, &ty.shape) != (given.dtype, &given.shape) {
+                let name = quoted(&variable.name);
                 return Err(Error::Invalid(format!("variable {name} is {ty}, but was saved as {given}")));
             }
         }
