@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use fusenest_graph::Element;
+use fusenest_runtime::with_default_float_mode;
 
 use crate::engine::Runner;
 use crate::view::{self, cast, cast_mut, check_type};
@@ -76,10 +77,10 @@ impl Instance {
         let position = inputs.find(&input.into())?;
         self.check_length(position, values.len())?;
         let ty = &inputs.tensors[position].ty;
-        if let Some(value) = view::misfit(ty, values) {
+        if let Some(value) = with_default_float_mode(|| view::misfit(ty, values)) {
             return Err(Error::WrongValue { tensor: inputs.describe(position), dtype: ty.dtype, value });
         }
-        view::quantize(ty, values, self.runner.input_mut(position));
+        with_default_float_mode(|| view::quantize(ty, values, self.runner.input_mut(position)));
         self.unset[position] = false;
         Ok(())
     }
@@ -148,7 +149,7 @@ impl Instance {
         {
             return Err(Error::UnsetInput { tensor: self.program.signature().inputs.describe(position) });
         }
-        let result = run(&mut self.runner);
+        let result = with_default_float_mode(|| run(&mut self.runner));
         self.has_outputs = result.is_ok();
         result
     }

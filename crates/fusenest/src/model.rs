@@ -6,6 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use fusenest_graph::{GraphId, Limit, Limits, Module, quoted};
+use fusenest_runtime::with_default_float_mode;
 use fusenest_tflite::{FileTensor, ImportError};
 
 use crate::ports::not_found;
@@ -65,7 +66,8 @@ impl Model {
     /// Like [`from_bytes`](Self::from_bytes), within other limits.
     pub fn from_bytes_with(bytes: &[u8], limits: &Limits) -> Result<Self, Error> {
         let _span = tracing::info_span!("import").entered();
-        let imported = fusenest_tflite::import(bytes, limits).map_err(|error| match error {
+        let imported = with_default_float_mode(|| fusenest_tflite::import(bytes, limits));
+        let imported = imported.map_err(|error| match error {
             ImportError::Limit(_) | ImportError::OutOfMemory(_) => Error::Limit(error.to_string()),
             _ => Error::Invalid(error.to_string()),
         })?;
@@ -109,7 +111,7 @@ impl Model {
             Some(name) => self.signature(name)?,
             None => self.main().clone(),
         };
-        Program::new(&self.0.module, signature, options)
+        with_default_float_mode(|| Program::new(&self.0.module, signature, options))
     }
 
     /// The entry point that is compiled by default: the first subgraph.

@@ -1,6 +1,7 @@
 //! Borrowed tensors, and the way between stored and real values.
 
 use fusenest_graph::{DType, Element, Tensor, TensorType};
+use fusenest_runtime::with_default_float_mode;
 use half::f16;
 
 use crate::Error;
@@ -47,7 +48,7 @@ impl<'a> TensorView<'a> {
                 .map(|(&x, (scale, zero))| (f64::from(scale) * (stored(x) - f64::from(zero))) as f32)
                 .collect()
         }
-        match self.ty.dtype {
+        with_default_float_mode(|| match self.ty.dtype {
             DType::F32 => cast(self.bytes).to_vec(),
             DType::F16 => cast::<f16>(self.bytes).iter().map(|x| x.to_f32()).collect(),
             DType::I8 => real::<i8>(self, f64::from),
@@ -57,7 +58,7 @@ impl<'a> TensorView<'a> {
             DType::I64 => real::<i64>(self, |x| x as f64),
             DType::Bool => self.bytes.iter().map(|&x| f32::from(x != 0)).collect(),
             _ => real::<u8>(self, f64::from),
-        }
+        })
     }
 }
 

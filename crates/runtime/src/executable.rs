@@ -9,7 +9,7 @@ use fusenest_codegen::{CODE_ALIGNMENT, Code, CodegenError, Emitter, Machine};
 use fusenest_kernel::{Kernel, VerifiedPlan};
 
 use crate::LoadError;
-use crate::task::KernelFunction;
+use crate::chunk::KernelFunction;
 
 /// Below this many vectors in all kernels, starting a thread takes longer than emitting them.
 const PARALLEL_EMISSION: u32 = 5000;
@@ -18,6 +18,7 @@ const PARALLEL_EMISSION: u32 = 5000;
 pub struct Executable {
     plan: VerifiedPlan,
     kernels: Vec<(KernelFunction, Emitter)>,
+    threads: usize,
     /// Only dropped. The mutex makes it `Sync`.
     _memory: Mutex<CodeMemory>,
 }
@@ -35,9 +36,12 @@ impl Drop for CodeMemory {
 }
 
 impl Executable {
-    /// Compiles the plan's kernels for `machine`, on up to `threads` threads.
+    /// Compiles the plan's kernels for `machine`. That, and each run, takes up to `threads` threads.
     pub fn new(plan: VerifiedPlan, machine: &Machine, threads: usize) -> Result<Self, LoadError> {
         let _span = tracing::debug_span!("emit", kernels = plan.kernels.len()).entered();
+        #[cfg(all(target_arch = "aarch64", any(target_os = "linux", target_os = "android")))]
+        require_membarrier()
+            .map_err(|error| LoadError::NoExecutableMemory(format!("membarrier failed: {error}")))?;
         let mut image = vec![0; CODE_ALIGNMENT];
         let mut entries = Vec::new();
         for code in emit_all(&plan.kernels, machine, threads)? {
@@ -54,12 +58,18 @@ impl Executable {
             unsafe { std::mem::transmute::<*const u8, KernelFunction>(base.wrapping_add(offset)) }
         };
         let kernels = entries.into_iter().map(|(offset, emitter)| (function(offset), emitter)).collect();
-        Ok(Self { plan, kernels, _memory: Mutex::new(memory) })
+        let threads = plan.parallelism().min(threads).max(1);
+        Ok(Self { plan, kernels, threads, _memory: Mutex::new(memory) })
     }
 
     /// What it runs.
     pub fn plan(&self) -> &VerifiedPlan {
         &self.plan
+    }
+
+    /// The most threads that a run uses, each with scratch of its own.
+    pub fn threads(&self) -> usize {
+        self.threads
     }
 
     /// Who compiled the kernel with this index.
@@ -98,4 +108,24 @@ fn install(module: &mut JITModule, image: &[u8]) -> Result<*const u8, Box<Module
     module.define_function_bytes(id, CODE_ALIGNMENT as u64, image, &[])?;
     module.finalize_definitions()?;
     Ok(module.get_finalized_function(id))
+}
+
+/// New Arm code may run only once every core has flushed its pipeline. `cranelift-jit` asks Linux for
+/// that, and panics if a sandbox refuses. So this asks first, in the same way.
+#[cfg(all(target_arch = "aarch64", any(target_os = "linux", target_os = "android")))]
+fn require_membarrier() -> std::io::Result<()> {
+    const GLOBAL: libc::c_int = 1;
+    const SYNC_CORE: libc::c_int = 32;
+    const REGISTER_SYNC_CORE: libc::c_int = 64;
+
+    // SAFETY: the call takes integers alone.
+    let membarrier = |command| match unsafe { libc::syscall(libc::SYS_membarrier, command, 0) } {
+        0 => Ok(()),
+        _ => Err(std::io::Error::last_os_error()),
+    };
+    membarrier(SYNC_CORE).or_else(|error| match error.raw_os_error() {
+        Some(libc::EPERM) => membarrier(REGISTER_SYNC_CORE).and_then(|()| membarrier(SYNC_CORE)),
+        Some(libc::EINVAL) => membarrier(GLOBAL),
+        _ => Err(error),
+    })
 }

@@ -1,13 +1,13 @@
-//! Runs a plan on memory and threads of its own.
+//! Runs a plan on memory of its own.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use fusenest_kernel::{BufferId, Call, Control, Fault, Step};
 
-use crate::memory::Memory;
-use crate::task::Task;
-use crate::workers::Workers;
+use crate::chunk::Chunk;
+use crate::memory::{Memory, Scratch};
+use crate::pool::{Pool, Team};
 use crate::{Executable, LoadError, RunError};
 
 /// What a plan leaves to whoever runs it.
@@ -37,12 +37,12 @@ impl Buffers<'_> {
     }
 }
 
-/// One user's memory and threads for an [`Executable`].
+/// One user's memory for an [`Executable`].
 pub struct Instance {
     executable: Arc<Executable>,
-    workers: Workers,
-    /// The tasks of each step. A host step has none.
-    steps: Vec<Vec<Task>>,
+    pool: Pool,
+    /// The chunks of each step. A host step has none.
+    steps: Vec<Vec<Chunk>>,
     memory: Memory,
 }
 
@@ -50,22 +50,20 @@ impl Instance {
     /// Allocates the memory. Threads start when a step first needs them.
     pub fn new(executable: Arc<Executable>) -> Result<Self, LoadError> {
         let memory = Memory::new(Arc::clone(&executable))?;
-        let resolve = |(number, calls): (usize, &Vec<Call>)| {
-            let mut task = Task::new(executable.plan().library);
+        let resolve = |calls: &Vec<Call>| {
+            let mut chunk = Chunk::new(executable.plan().library);
             for call in calls {
-                let addresses = call.arguments.iter().map(|argument| {
-                    memory.address(argument.buffer, number).wrapping_offset(argument.offset as isize)
-                });
-                task.push(executable.function(call.kernel), addresses);
+                let addresses = call.arguments.iter().map(|argument| memory.address(argument));
+                chunk.push(executable.function(call.kernel), addresses);
             }
-            task
+            chunk
         };
-        let tasks = |step: &Step| match step {
-            Step::Kernels { tasks, .. } => tasks.iter().enumerate().map(resolve).collect(),
+        let chunks = |step: &Step| match step {
+            Step::Kernels { tasks, .. } => tasks.iter().map(resolve).collect(),
             Step::Host { .. } => Vec::new(),
         };
-        let steps = executable.plan().steps.iter().map(tasks).collect();
-        Ok(Self { workers: Workers::default(), steps, memory, executable })
+        let steps = executable.plan().steps.iter().map(chunks).collect();
+        Ok(Self { pool: Pool::new(executable.threads()), steps, memory, executable })
     }
 
     /// A buffer's bytes.
@@ -80,16 +78,16 @@ impl Instance {
 
     /// Runs the plan once. If `times` has an entry for a step, the step's time is added to it.
     pub fn run<H: Host>(&mut self, host: &mut H, times: &mut [Duration]) -> Result<(), RunError<H::Error>> {
-        let Self { executable, workers, steps, memory } = self;
-        Run { all: &executable.plan().steps, steps, workers, memory, host, times }
+        let Self { executable, pool, steps, memory } = self;
+        Run { all: &executable.plan().steps, steps, team: pool.team(), memory, host, times }
             .controls(&executable.plan().run)
     }
 }
 
 struct Run<'a, H> {
     all: &'a [Step],
-    steps: &'a [Vec<Task>],
-    workers: &'a mut Workers,
+    steps: &'a [Vec<Chunk>],
+    team: Team<'a>,
     memory: &'a mut Memory,
     host: &'a mut H,
     times: &'a mut [Duration],
@@ -129,15 +127,44 @@ impl<H: Host> Run<'_, H> {
             [] if matches!(self.all[index], Step::Host { .. }) => {
                 return self.host.step(index, &mut Buffers(self.memory)).map_err(RunError::Host);
             }
-            // SAFETY: the task was resolved from the verified plan against this memory, which is
+            // SAFETY: the chunk was resolved from the verified plan against this memory, which is
             // borrowed mutably, and the instance keeps the code alive.
-            [task] => unsafe { task.run() },
-            // SAFETY: likewise, and they are the tasks of one step.
-            tasks => unsafe { self.workers.run(tasks) },
+            [chunk] => unsafe { chunk.run(&self.memory.scratch()[0]) },
+            // SAFETY: likewise, and they are the chunks of one step.
+            chunks => unsafe { share(&mut self.team, chunks, self.memory.scratch()) },
         };
         match Fault::decode(status) {
             None => Ok(()),
             Some((fault, at)) => Err(RunError::Fault { step: index, fault, index: at }),
         }
     }
+}
+
+/// Runs the chunks on the team. The status is that of the first chunk that fails, on whichever thread
+/// and whenever it does.
+///
+/// # Safety
+///
+/// They must be the chunks of one step, and meet the contract of [`Chunk::run`] on each `scratch`.
+unsafe fn share(team: &mut Team<'_>, chunks: &[Chunk], scratch: &[Scratch]) -> i64 {
+    #[derive(Clone, Copy)]
+    struct Failure {
+        chunk: usize,
+        status: i64,
+    }
+
+    let first = Mutex::new(Failure { chunk: chunks.len(), status: 0 });
+    let fail = |failure: Failure| {
+        let mut first = first.lock().unwrap_or_else(PoisonError::into_inner);
+        *first = std::cmp::min_by_key(*first, failure, |failure| failure.chunk);
+    };
+    // By value, so that a worker fetches one line of this thread's stack.
+    team.run(chunks.len(), &move |chunk, thread| {
+        // SAFETY: the caller's contract, and chunks that run at once differ in `thread`.
+        let status = unsafe { chunks[chunk].run(&scratch[thread]) };
+        if status != 0 {
+            fail(Failure { chunk, status });
+        }
+    });
+    first.into_inner().unwrap_or_else(PoisonError::into_inner).status
 }

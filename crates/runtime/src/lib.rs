@@ -1,4 +1,5 @@
-//! The runtime of [fusenest](https://docs.rs/fusenest): executable memory, arenas and threads.
+//! The runtime of [fusenest](https://docs.rs/fusenest): executable memory, arenas, threads and
+//! their floating-point mode.
 //!
 //! All of fusenest's `unsafe` code is here. It is sound because it takes only plans that have passed
 //! the verifier.
@@ -7,15 +8,16 @@
 
 #![allow(unsafe_code, reason = "calling generated code is this crate's job")]
 
-mod affinity;
+mod chunk;
 mod executable;
+mod float_mode;
 mod instance;
 mod memory;
 mod pages;
-mod task;
-mod workers;
+mod pool;
 
 pub use executable::Executable;
+pub use float_mode::with_default_float_mode;
 use fusenest_codegen::CodegenError;
 use fusenest_kernel::Fault;
 pub use instance::{Buffers, Host, Instance};

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use fusenest_kernel::{Buffer, BufferId, Region};
+use fusenest_kernel::{Argument, Buffer, BufferId, Plan, Region};
 
 use crate::pages::Pages;
 use crate::{Executable, LoadError};
@@ -12,14 +12,49 @@ pub(crate) struct Memory {
     executable: Arc<Executable>,
     interface: Pages,
     arena: Pages,
-    /// One for each task of a step.
-    scratch: Vec<Pages>,
+    /// One for each thread of a run.
+    scratch: Vec<Scratch>,
+}
+
+/// Where an argument points.
+pub(crate) enum Address {
+    Fixed(*mut u8),
+    /// This many bytes into the scratch of whichever thread makes the call.
+    Scratch(isize),
+}
+
+/// What one thread has to itself during a run.
+pub(crate) struct Scratch {
+    pages: Pages,
+    /// Room for the arguments of any call, where no other thread's share a cache line.
+    arguments: Pages,
+    most_arguments: usize,
+}
+
+impl Scratch {
+    fn new(plan: &Plan) -> Result<Self, LoadError> {
+        let most_arguments = plan.kernels.iter().map(|kernel| kernel.parameters.len()).fold(0, usize::max);
+        Ok(Self {
+            pages: Pages::new(plan.scratch_bytes)?.poisoned(),
+            arguments: Pages::new(most_arguments * size_of::<*mut u8>())?,
+            most_arguments,
+        })
+    }
+
+    /// The first byte of [`Region::Scratch`].
+    pub fn start(&self) -> *mut u8 {
+        self.pages.start()
+    }
+
+    pub fn arguments(&self) -> *mut [*mut u8] {
+        std::ptr::slice_from_raw_parts_mut(self.arguments.start().cast(), self.most_arguments)
+    }
 }
 
 impl Memory {
     pub fn new(executable: Arc<Executable>) -> Result<Self, LoadError> {
         let plan = executable.plan();
-        let scratch = (0..plan.parallelism()).map(|_| Pages::new(plan.scratch_bytes).map(Pages::poisoned));
+        let scratch = (0..executable.threads()).map(|_| Scratch::new(plan));
         Ok(Self {
             interface: Pages::new(plan.interface_bytes)?,
             arena: Pages::new(plan.arena_bytes)?.poisoned(),
@@ -32,14 +67,26 @@ impl Memory {
         self.executable.plan().buffers[id.0]
     }
 
-    /// The first byte of a buffer, as task number `task` sees it.
-    pub fn address(&self, id: BufferId, task: usize) -> *mut u8 {
+    pub fn scratch(&self) -> &[Scratch] {
+        &self.scratch
+    }
+
+    pub fn address(&self, argument: &Argument) -> Address {
+        let (buffer, offset) = (self.place(argument.buffer), argument.offset as isize);
+        match buffer.region {
+            Region::Scratch => Address::Scratch(offset.wrapping_add_unsigned(buffer.offset)),
+            _ => Address::Fixed(self.start(argument.buffer).wrapping_offset(offset)),
+        }
+    }
+
+    /// The first byte of a buffer, as the caller's thread sees it.
+    fn start(&self, id: BufferId) -> *mut u8 {
         let buffer = self.place(id);
         let region = match buffer.region {
             Region::Constants => self.executable.plan().constants.bytes().as_ptr().cast_mut(),
             Region::Interface => self.interface.start(),
             Region::Arena => self.arena.start(),
-            Region::Scratch => self.scratch[task].start(),
+            Region::Scratch => self.scratch[0].start(),
         };
         region.wrapping_add(buffer.offset)
     }
@@ -48,7 +95,7 @@ impl Memory {
     pub fn buffer(&self, id: BufferId) -> &[u8] {
         // SAFETY: the verifier has shown that the buffer lies in its region, whose bytes are all
         // initialized. Kernels run only while the memory is borrowed mutably.
-        unsafe { std::slice::from_raw_parts(self.address(id, 0), self.place(id).bytes) }
+        unsafe { std::slice::from_raw_parts(self.start(id), self.place(id).bytes) }
     }
 
     /// A buffer's bytes, for writing. A constant has none.
@@ -58,6 +105,6 @@ impl Memory {
             return &mut [];
         }
         // SAFETY: as in `buffer`, and this instance owns the region.
-        unsafe { std::slice::from_raw_parts_mut(self.address(id, 0), buffer.bytes) }
+        unsafe { std::slice::from_raw_parts_mut(self.start(id), buffer.bytes) }
     }
 }

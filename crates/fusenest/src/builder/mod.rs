@@ -11,6 +11,7 @@ use fusenest_graph::{
     self as ir, DType, Element, GraphId, Module, Op, Operand, Origin, Quantization, Tensor, TensorType,
     ValueId,
 };
+use fusenest_runtime::with_default_float_mode;
 
 pub use self::layers::Window;
 use crate::Error;
@@ -194,7 +195,7 @@ impl GraphBuilder {
             .map_err(|error| Error::Limit(format!("{origin}: {error}")))?;
         let inputs = inputs.iter().map(|&input| self.resolve(input)).collect::<Result<Vec<_>, _>>()?;
         let operands: Vec<_> = inputs.iter().map(|&id| Operand::from(&self.graph[id])).collect();
-        let shapes = ir::infer(&op, &operands, &vec![result; count])
+        let shapes = with_default_float_mode(|| ir::infer(&op, &operands, &vec![result; count]))
             .map_err(|error| Error::in_model(&error, format!("{origin}: {error}")))?
             .ok_or_else(|| Error::Invalid(format!("{origin}: the result's shape depends on the data")))?;
         let results = shapes.into_iter().map(|shape| ir::Value::new("", result.with_shape(shape))).collect();

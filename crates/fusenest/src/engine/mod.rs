@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fusenest_graph::{Module, TensorType, VariableId};
+use fusenest_runtime::with_default_float_mode;
 
 use self::compiled::{Compiled, CompiledInstance};
 use self::interpreted::{Interpreted, InterpretedInstance};
@@ -35,10 +36,10 @@ impl Engine {
     }
 
     pub fn instantiate(&self) -> Result<Runner, Error> {
-        match self {
+        with_default_float_mode(|| match self {
             Self::Compiled(engine) => engine.instantiate().map(Runner::Compiled),
             Self::Interpreted(engine) => engine.instantiate().map(Runner::Interpreted),
-        }
+        })
     }
 
     pub fn report(&self) -> &Report {
@@ -51,7 +52,7 @@ impl Engine {
     /// The text of a stage below the graph.
     pub fn listing(&self, stage: Stage) -> Option<String> {
         match self {
-            Self::Compiled(engine) => Some(engine.listing(stage)),
+            Self::Compiled(engine) => Some(with_default_float_mode(|| engine.listing(stage))),
             Self::Interpreted(_) => None,
         }
     }

@@ -105,7 +105,7 @@ impl Shared {
             Step { operators: info.sources.clone(), emitter, macs: info.products, bytes: info.bytes }
         };
         Report {
-            arena_bytes: plan.arena_bytes + plan.scratch_bytes * plan.parallelism(),
+            arena_bytes: plan.arena_bytes + plan.scratch_bytes * self.executable.threads(),
             packed_weight_bytes: plan.region_bytes(fusenest_kernel::Region::Constants),
             kernels: plan.kernels.len(),
             steps: self.steps.iter().zip(&plan.steps).map(step).collect(),
