@@ -52,7 +52,6 @@ impl Outcome {
         Self(runs.take_while(|result| !std::mem::replace(&mut has_failed, result.is_err())).collect())
     }
 
-    #[cfg(test)]
     pub fn is_complete(&self) -> bool {
         self.0.iter().all(Result::is_ok)
     }
@@ -63,7 +62,7 @@ impl Case {
     /// interpreter makes of it as it was drawn.
     pub fn check(&self) -> Result<(), String> {
         const INTERPRETED: &str = "interpreted";
-        let expected = self.interpret();
+        let expected = self.expected()?;
         let run = |way: &str, options: Options| {
             let found = self.run(&options, way != INTERPRETED).map_err(|error| format!("{way}: {error}"))?;
             self.compare(&expected, &found, 1.0).map_err(|difference| format!("{way}: {difference}"))?;
@@ -84,7 +83,7 @@ impl Case {
 
     /// The same for each of the [`targets`], on one thread.
     pub fn check_targets(&self) -> Result<(), String> {
-        let expected = self.interpret();
+        let expected = self.expected()?;
         targets().iter().try_for_each(|(target, options)| {
             let compared = self.run(options, true).and_then(|found| self.compare(&expected, &found, 1.0));
             compared.map_err(|difference| format!("{target}: {difference}"))
@@ -93,7 +92,7 @@ impl Case {
 
     /// The same for these `options` alone.
     pub fn check_options(&self, options: &Options) -> Result<(), String> {
-        self.compare(&self.interpret(), &self.run(options, true)?, 1.0)
+        self.compare(&self.expected()?, &self.run(options, true)?, 1.0)
     }
 
     /// The outputs of the first run.
@@ -105,6 +104,15 @@ impl Case {
         let mut machine =
             Machine::new(Arc::new(self.module.clone()), Limits::default()).expect("a case is small");
         Outcome::of(self, |inputs| machine.run(inputs).map_err(message))
+    }
+
+    /// What every backend must give. A node that fails counts only if an output or a variable needs it,
+    /// so then the interpreter runs the model again without its dead code.
+    fn expected(&self) -> Result<Outcome, String> {
+        match self.interpret() {
+            outcome if outcome.is_complete() => Ok(outcome),
+            _ => self.run(&Options::default().backend(Backend::Interpreter), false),
+        }
     }
 
     /// Compiles the model and runs it, as a user would.
@@ -131,12 +139,11 @@ impl Case {
     }
 
     /// Describes the first difference beyond `leeway` times an output's tolerance.
-    ///
-    /// A run that is expected to fail may succeed, since the part that fails may not be needed.
     fn compare(&self, expected: &Outcome, found: &Outcome, leeway: f32) -> Result<(), String> {
         for (run, results) in expected.0.iter().zip(&found.0).enumerate() {
             let (expected, found) = match results {
-                (Err(_), _) => break,
+                (Err(_), Err(_)) => break,
+                (Err(error), Ok(_)) => return Err(format!("run {run} succeeds, but should fail: {error}")),
                 (Ok(_), Err(error)) => return Err(format!("run {run} fails: {error}")),
                 (Ok(expected), Ok(found)) => (expected, found),
             };
