@@ -4,6 +4,7 @@ mod accuracy;
 mod arithmetic;
 mod corners;
 mod layers;
+mod lookups;
 mod operators;
 mod order;
 mod recurrent;

@@ -1,10 +1,11 @@
 //! What small graphs become, for a fixed target. Each shows one kind of fusion.
 
-use fusenest_compiler::{Settings, compile, loops, prepare};
+use fusenest_compiler::{Settings, compile, loops};
 use fusenest_graph::DType::{I8, I32};
 use fusenest_graph::op::{Activation, BinaryOp, Padding, Product, Rounding, UnaryOp, Window};
 use fusenest_graph::{Limits, Op, TensorType};
 use fusenest_kernel::Target;
+use fusenest_prepare as prepare;
 use fusenest_testing::Sketch;
 
 use crate::{check, float32, quantized};

@@ -8,7 +8,6 @@ mod formula;
 mod library;
 mod loops;
 mod lower;
-pub mod prepare;
 mod schedule;
 mod vectorize;
 
@@ -59,7 +58,7 @@ impl From<VerifyError> for CompileError {
     }
 }
 
-/// Compiles a module from [`prepare::specialize`] in which no shape depends on data.
+/// Compiles a specialized module in which no shape depends on data.
 pub fn compile(module: &Module, settings: &Settings) -> Result<Compilation, CompileError> {
     let Settings { target, threads, ref limits } = *settings;
     let (mut program, interface, notes) =

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use fusenest_graph::{GraphId, Limit, Limits, Module, quoted};
 use fusenest_runtime::with_default_float_mode;
-use fusenest_tflite::{FileTensor, ImportError};
+use fusenest_tflite::{FileTensor, ImportError, Imported};
 
 use crate::ports::not_found;
 use crate::{Error, GraphBuilder, Options, Program, Signature, Subgraph, outline};
@@ -55,7 +55,7 @@ impl Model {
         let mut bytes = Vec::new();
         bytes.try_reserve_exact(size as usize).map_err(|_| Error::out_of_memory(size as usize))?;
         file.take(limits.file_bytes.saturating_add(1)).read_to_end(&mut bytes).map_err(io)?;
-        Self::from_bytes_with(&bytes, limits)
+        Self::import(|| fusenest_tflite::import_shared(&bytes.into(), limits))
     }
 
     /// Reads the bytes of such a file as [`load`](Self::load) takes. They need no alignment.
@@ -65,9 +65,12 @@ impl Model {
 
     /// Like [`from_bytes`](Self::from_bytes), within other limits.
     pub fn from_bytes_with(bytes: &[u8], limits: &Limits) -> Result<Self, Error> {
+        Self::import(|| fusenest_tflite::import(bytes, limits))
+    }
+
+    fn import(read: impl FnOnce() -> Result<Imported, ImportError>) -> Result<Self, Error> {
         let _span = tracing::info_span!("import").entered();
-        let imported = with_default_float_mode(|| fusenest_tflite::import(bytes, limits));
-        let imported = imported.map_err(|error| match error {
+        let imported = with_default_float_mode(read).map_err(|error| match error {
             ImportError::Limit(_) | ImportError::OutOfMemory(_) => Error::Limit(error.to_string()),
             _ => Error::Invalid(error.to_string()),
         })?;

@@ -4,8 +4,8 @@ use std::borrow::Cow;
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use fusenest_compiler::prepare::{self, Settings};
 use fusenest_graph::{DType, Graph, Module, Op, ValueId, VariableId};
+use fusenest_prepare::{self as prepare, Settings};
 
 use crate::engine::Engine;
 use crate::{Error, Instance, Numerics, Options, Report, Signature, Subgraph, TensorInfo, outline, state};
@@ -154,7 +154,7 @@ fn specialize(source: &Module, signature: &Signature, options: &Options) -> Resu
         Numerics::Micro => fusenest_graph::Numerics::Micro,
     };
     let limits = options.limits.clone();
-    let settings = Settings { entry: signature.graph, input_shapes, numerics, limits, ..Settings::default() };
+    let settings = Settings { entry: signature.graph, input_shapes, numerics, limits };
     prepare::specialize(source, &settings).map_err(|error| match &error {
         prepare::Error::Unsupported(_) => Error::Unsupported(error.to_string()),
         prepare::Error::Node(fault) => Error::in_model(&fault.error, fault),

@@ -7,7 +7,7 @@ use std::ops::{Index, IndexMut};
 use std::sync::Arc;
 
 use petgraph::graph::{DiGraph, NodeIndex};
-use petgraph::visit::{Dfs, Reversed};
+use petgraph::visit::{Dfs, EdgeRef, Reversed};
 
 use crate::{Op, Tensor, TensorType};
 
@@ -136,6 +136,15 @@ pub struct Node {
     pub origin: Origin,
 }
 
+/// A place where a node reads a value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Use {
+    /// The node that reads.
+    pub node: NodeId,
+    /// The position among its operands.
+    pub operand: usize,
+}
+
 /// A function from tensors to tensors.
 #[derive(Clone, Debug, Default)]
 pub struct Graph {
@@ -145,8 +154,8 @@ pub struct Graph {
     pub outputs: Vec<ValueId>,
     inputs: Vec<ValueId>,
     values: Vec<Value>,
-    /// An edge leads from a producer to each of its consumers.
-    nodes: DiGraph<Node, (), usize>,
+    /// An edge leads from a producer to a consumer, and holds the position of the operand.
+    nodes: DiGraph<Node, usize, usize>,
 }
 
 impl Graph {
@@ -179,10 +188,12 @@ impl Graph {
         let id = NodeId(self.nodes.node_count());
         let outputs: Vec<_> =
             results.into_iter().map(|value| self.add_value(value, Source::Result(id))).collect();
-        let producers: Vec<_> = inputs.iter().filter_map(|&input| self.producer(input)).collect();
+        let producers: Vec<_> = inputs.iter().map(|&input| self.producer(input)).collect();
         let consumer = self.nodes.add_node(Node { op, inputs, outputs: outputs.clone(), origin });
-        for producer in producers {
-            self.nodes.add_edge(NodeIndex::new(producer.0), consumer, ());
+        for (operand, producer) in producers.into_iter().enumerate() {
+            if let Some(producer) = producer {
+                self.nodes.add_edge(NodeIndex::new(producer.0), consumer, operand);
+            }
         }
         outputs
     }
@@ -218,6 +229,12 @@ impl Graph {
             Source::Result(node) => Some(node),
             Source::Input | Source::Constant(_) => None,
         }
+    }
+
+    /// Where the results of `node` are read, from the last consumer to the first.
+    pub fn consumers(&self, node: NodeId) -> impl Iterator<Item = Use> {
+        let edges = self.nodes.edges(NodeIndex::new(node.0));
+        edges.map(|edge| Use { node: NodeId(edge.target().index()), operand: *edge.weight() })
     }
 
     /// For each node, whether it is one of `roots` or one of them depends on it.

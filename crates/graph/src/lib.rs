@@ -9,6 +9,7 @@ pub mod fixed;
 pub mod float;
 pub mod geometry;
 mod graph;
+mod identity;
 mod infer;
 mod limits;
 pub mod numerics;
@@ -23,14 +24,16 @@ mod work;
 
 pub use error::{NodeError, OpError};
 pub use graph::{
-    Graph, GraphId, Module, Node, NodeId, Origin, Signature, Source, Value, ValueId, Variable, VariableId,
+    Graph, GraphId, Module, Node, NodeId, Origin, Signature, Source, Use, Value, ValueId, Variable,
+    VariableId,
 };
+pub use identity::ConstantId;
 pub use infer::infer;
 pub use limits::{Limit, LimitError, Limits};
 pub use numerics::Numerics;
 pub use op::Op;
 pub use operands::Operand;
-pub use tensor::{Element, Tensor};
+pub use tensor::{Element, SharedBytes, Tensor};
 pub use text::{quoted, shortened};
 pub use types::{DType, MAX_RANK, Quantization, Shape, TensorType};
 pub use verify::{VerifyError, verify};

@@ -1,4 +1,7 @@
 //! Dense tensors: a type and its elements.
+//!
+//! A model's constants are views of the one buffer that its file was read into. Any other tensor has memory
+//! of its own. Either is shared by clones, and copied when one of them is written.
 
 use std::collections::TryReserveError;
 use std::fmt;
@@ -7,7 +10,7 @@ use std::sync::Arc;
 use bytemuck::Pod;
 use half::f16;
 
-use crate::{DType, TensorType};
+use crate::{ConstantId, DType, TensorType};
 
 /// A Rust type that a tensor's elements can be viewed as. Booleans are viewed as `u8`.
 pub trait Element: Pod + PartialOrd + fmt::Debug + Send + Sync {
@@ -25,12 +28,47 @@ macro_rules! elements {
 
 elements!(f32 => F32, f16 => F16, i8 => I8, u8 => U8, i16 => I16, i32 => I32, u32 => U32, i64 => I64);
 
+/// Contents of at most this many bytes are their own identity.
+const SHORT_BYTES: usize = 128;
+
+/// A buffer that tensors can be views of, such as the contents of a model file. Clones are cheap.
+#[derive(Clone, Default)]
+pub struct SharedBytes(Arc<Vec<u8>>);
+
+impl From<Vec<u8>> for SharedBytes {
+    fn from(bytes: Vec<u8>) -> Self {
+        Self(Arc::new(bytes))
+    }
+}
+
+impl std::ops::Deref for SharedBytes {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+#[derive(Clone)]
+enum Memory {
+    /// Words, so that every element type is aligned.
+    Own(Arc<Vec<u64>>),
+    /// From `start` on, which is aligned for the element type.
+    View { buffer: SharedBytes, start: usize },
+}
+
 /// A dense, row-major tensor. Clones share their elements until one is written.
-#[derive(Clone, PartialEq)]
+#[derive(Clone)]
 pub struct Tensor {
     ty: TensorType,
-    /// Words, so that every element type is aligned.
-    words: Arc<Vec<u64>>,
+    memory: Memory,
+    id: ConstantId,
+}
+
+impl PartialEq for Tensor {
+    fn eq(&self, other: &Self) -> bool {
+        self.ty == other.ty && (self.id == other.id || self.bytes() == other.bytes())
+    }
 }
 
 impl Tensor {
@@ -40,7 +78,20 @@ impl Tensor {
         let mut words = Vec::new();
         words.try_reserve_exact(count)?;
         words.resize(count, 0);
-        Ok(Self { ty, words: Arc::new(words) })
+        Ok(Self { ty, memory: Memory::Own(Arc::new(words)), id: ConstantId::unique() })
+    }
+
+    /// A view of `bytes`, if they are an aligned part of `buffer`, and else a copy of them. `None` unless they
+    /// are exactly as many as `ty` holds.
+    pub fn view_of(buffer: &SharedBytes, ty: TensorType, bytes: &[u8]) -> Option<Self> {
+        match bytes.first().and_then(|first| buffer.element_offset(first)) {
+            Some(start) if bytes.len() == ty.bytes() && is_aligned(bytes, ty.dtype) => Some(Self {
+                ty,
+                memory: Memory::View { buffer: buffer.clone(), start },
+                id: ConstantId::unique(),
+            }),
+            _ => Self::from_slice(ty, bytes),
+        }
     }
 
     /// A copy of `elements`, or `None` unless they are exactly as many bytes as `ty` holds.
@@ -56,7 +107,28 @@ impl Tensor {
 
     /// The same bytes under another type, or `None` if its size differs.
     pub fn reinterpreted(&self, ty: TensorType) -> Option<Self> {
-        (ty.bytes() == self.ty.bytes()).then(|| Self { ty, words: Arc::clone(&self.words) })
+        if ty.bytes() == self.ty.bytes() && is_aligned(self.bytes(), ty.dtype) {
+            Some(Self { ty, memory: self.memory.clone(), id: self.id })
+        } else {
+            Some(Self::from_slice(ty, self.bytes())?.identified_as(self.id))
+        }
+    }
+
+    /// The identity of its bytes, whatever their type. It lasts until they are written.
+    pub fn id(&self) -> ConstantId {
+        if self.ty.bytes() <= SHORT_BYTES { ConstantId::of_contents(self.bytes()) } else { self.id }
+    }
+
+    /// The same tensor under an identity that no other contents have.
+    #[must_use]
+    pub fn identified_as(self, id: ConstantId) -> Self {
+        Self { id, ..self }
+    }
+
+    /// The same tensor, with the identity of every other that has these bytes and was identified so.
+    #[must_use]
+    pub fn identified_by_contents(self) -> Self {
+        Self { id: ConstantId::of_contents(self.bytes()), ..self }
     }
 
     /// The element type, shape and quantization.
@@ -71,23 +143,33 @@ impl Tensor {
 
     /// The elements' bytes.
     pub fn bytes(&self) -> &[u8] {
-        &bytemuck::cast_slice(&self.words)[..self.ty.bytes()]
+        match &self.memory {
+            Memory::Own(words) => &bytemuck::cast_slice(words)[..self.ty.bytes()],
+            Memory::View { buffer, start } => &buffer[*start..][..self.ty.bytes()],
+        }
     }
 
     /// The elements' bytes, for writing.
     pub fn bytes_mut(&mut self) -> &mut [u8] {
-        let words: &mut Vec<u64> = Arc::make_mut(&mut self.words);
-        &mut bytemuck::cast_slice_mut(words)[..self.ty.bytes()]
+        self.view_mut()
     }
 
-    /// The bytes viewed as `T`, whatever the element type.
+    /// The bytes viewed as `T`, which is no wider than the element type.
     pub fn view<T: Element>(&self) -> &[T] {
-        &bytemuck::cast_slice(&self.words)[..self.ty.bytes() / size_of::<T>()]
+        match &self.memory {
+            Memory::Own(words) => &bytemuck::cast_slice(words)[..self.ty.bytes() / size_of::<T>()],
+            Memory::View { .. } => bytemuck::cast_slice(self.bytes()),
+        }
     }
 
     /// The bytes viewed as `T`, for writing.
     pub fn view_mut<T: Element>(&mut self) -> &mut [T] {
-        let words: &mut Vec<u64> = Arc::make_mut(&mut self.words);
+        if let Memory::View { .. } = self.memory {
+            self.memory = Memory::Own(Arc::new(bytemuck::pod_collect_to_vec(self.bytes())));
+        }
+        self.id = ConstantId::unique();
+        let Memory::Own(words) = &mut self.memory else { unreachable!("a view has just been copied") };
+        let words: &mut Vec<u64> = Arc::make_mut(words);
         &mut bytemuck::cast_slice_mut(words)[..self.ty.bytes() / size_of::<T>()]
     }
 
@@ -109,8 +191,38 @@ impl Tensor {
     }
 }
 
+fn is_aligned(bytes: &[u8], dtype: DType) -> bool {
+    bytes.as_ptr().addr().is_multiple_of(dtype.size())
+}
+
 impl fmt::Debug for Tensor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Tensor({})", self.ty)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_view_is_copied_only_if_it_is_misaligned_or_written() {
+        let file = SharedBytes::from(Vec::from_iter((0..1024).map(|i| i as u8)));
+        let (aligned, ty) = (file.as_ptr().align_offset(4), TensorType::new(DType::I32, [64]));
+        for start in aligned..aligned + 4 {
+            let bytes = &file[start..][..256];
+            let mut tensor = Tensor::view_of(&file, ty.clone(), bytes).unwrap();
+            assert_eq!(tensor.bytes().as_ptr() == bytes.as_ptr(), start == aligned);
+            assert_eq!(tensor.view::<i32>()[1].to_le_bytes(), bytes[4..8]);
+
+            let narrow = Tensor::view_of(&file, TensorType::new(DType::U8, [256]), bytes).unwrap();
+            let wide = narrow.reinterpreted(ty.clone()).unwrap();
+            assert_eq!((wide.view::<i32>(), wide.id()), (tensor.view(), narrow.id()));
+
+            let before = tensor.clone();
+            tensor.view_mut::<i32>()[0] = -1;
+            assert_eq!((before.bytes(), &tensor.bytes()[4..]), (bytes, &bytes[4..]));
+            assert_ne!(tensor.id(), before.id());
+        }
     }
 }

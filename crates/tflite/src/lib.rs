@@ -15,7 +15,7 @@ mod translate;
 
 use std::sync::Arc;
 
-use fusenest_graph::{Limit, Limits, Module, TensorType};
+use fusenest_graph::{Limit, Limits, Module, SharedBytes, TensorType};
 
 pub use container::{AttachedFile, Format, read_c_array};
 pub use error::{ImportError, TensorLabel};
@@ -48,9 +48,18 @@ pub struct FileTensor {
     pub resizable_axes: Vec<usize>,
 }
 
-/// Reads a `.tflite` or `.circle` file, or C source that holds one as an array.
+/// Reads a `.tflite` or `.circle` file, or C source that holds one as an array. Its constants are copied.
 pub fn import(bytes: &[u8], limits: &Limits) -> Result<Imported, ImportError> {
+    read(bytes, &SharedBytes::default(), limits)
+}
+
+/// Like [`import`], but the constants are views of `file` wherever they are aligned.
+pub fn import_shared(file: &SharedBytes, limits: &Limits) -> Result<Imported, ImportError> {
+    read(file, file, limits)
+}
+
+fn read(bytes: &[u8], shared: &SharedBytes, limits: &Limits) -> Result<Imported, ImportError> {
     limits.check(Limit::FileBytes, bytes.len())?;
     let (format, bytes) = container::find_model(bytes)?;
-    translate::model(&file::File::new(&bytes, limits), format, limits)
+    translate::model(&file::File::new(&bytes, shared, limits), format, limits)
 }

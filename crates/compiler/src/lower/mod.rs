@@ -65,7 +65,7 @@ struct Lowering<'a> {
     limits: &'a Limits,
     buffers: Buffers,
     /// The buffer of each constant, by the address and the length of its bytes.
-    constants: FxHashMap<(usize, usize), BufferId>,
+    constants: FxHashMap<fusenest_graph::ConstantId, BufferId>,
     derivations: FxHashMap<Derivation, BufferId>,
     tables: Tables,
     /// The entries of all constants that list something for each index of a long axis.

@@ -78,10 +78,7 @@ impl Builder<'_, '_> {
         if result.public.ty.dtype != DType::F32 || stored.dtype == DType::F32 {
             return Ok((gather, operands));
         }
-        // A compressed table gives floats. With one scale, only the rows picked need converting.
-        if stored.quantization.as_ref().is_none_or(|quantization| quantization.axis().is_none()) {
-            return Ok((Op::Dequantize, vec![self.step(gather, &operands, stored)]));
-        }
+        // A compressed table gives floats. Specializing has only the rows that are picked converted.
         operands[0] = self.step(Op::Dequantize, &operands[..1], TensorType::new(DType::F32, stored.shape));
         Ok((gather, operands))
     }

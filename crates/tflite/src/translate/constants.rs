@@ -19,7 +19,7 @@ struct Key {
     expansion: Option<(Encoding, DType, Vec<usize>, Option<u64>)>,
 }
 
-/// The constants read so far. Tensors with one buffer share one copy of it.
+/// The constants read so far. Tensors with one buffer share it.
 #[derive(Default)]
 pub(super) struct Constants {
     known: FxHashMap<Key, Tensor>,
@@ -51,7 +51,7 @@ impl Constants {
             _ => Cow::Borrowed(stored),
         };
         let contents = match tensor.sparsity {
-            None => Tensor::from_slice(ty.clone(), &elements[..ty.bytes()])
+            None => Tensor::view_of(file.shared, ty.clone(), &elements[..ty.bytes()])
                 .ok_or(ImportError::OutOfMemory(ty.bytes()))?,
             Some(sparsity) => {
                 let layout = sparse::Layout::read(sparsity, tensor)?;

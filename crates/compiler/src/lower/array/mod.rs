@@ -129,8 +129,7 @@ impl Lowering<'_> {
 
     /// The buffer of a constant. Tensors that share their bytes share it.
     pub fn constant_buffer(&mut self, tensor: &Tensor) -> BufferId {
-        let key = (tensor.bytes().as_ptr().addr(), tensor.bytes().len());
-        *self.constants.entry(key).or_insert_with(|| self.buffers.add_constant(tensor.clone()))
+        *self.constants.entry(tensor.id()).or_insert_with(|| self.buffers.add_constant(tensor.clone()))
     }
 
     /// A constant with these integers, or with floats that have these bits.

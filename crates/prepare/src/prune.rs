@@ -3,7 +3,7 @@
 use fusenest_graph::{Graph, GraphId, Module, Node, NodeId, Op, Source, ValueId};
 
 /// `entry`, and then each graph that it may come to call.
-pub(super) fn reachable(graphs: &[Graph], entry: GraphId) -> Vec<GraphId> {
+pub(crate) fn reachable(graphs: &[Graph], entry: GraphId) -> Vec<GraphId> {
     let mut seen = vec![false; graphs.len()];
     seen[entry.0] = true;
     let mut found = vec![entry];
@@ -17,9 +17,9 @@ pub(super) fn reachable(graphs: &[Graph], entry: GraphId) -> Vec<GraphId> {
 }
 
 /// What `entry` needs of a module whose graphs follow those that they call, with `entry` as graph 0.
-pub(super) fn module(mut module: Module, entry: GraphId, keep_entry_whole: bool) -> Module {
+pub(crate) fn module(mut module: Module, entry: GraphId) -> Module {
     let mut changes_state = Vec::new();
-    for (id, graph) in module.graphs.iter_mut().enumerate() {
+    for graph in &mut module.graphs {
         let has_effect = |node: &Node| {
             matches!(node.op, Op::AssignVariable(_))
                 || node.op.callees().iter().any(|callee| changes_state[callee.0])
@@ -31,9 +31,7 @@ pub(super) fn module(mut module: Module, entry: GraphId, keep_entry_whole: bool)
             .map(|(id, _)| NodeId(id))
             .collect();
         changes_state.push(!effects.is_empty());
-        if !(keep_entry_whole && id == entry.0) {
-            *graph = live_part(graph, effects);
-        }
+        *graph = live_part(graph, effects);
     }
 
     let order = reachable(&module.graphs, entry);

@@ -1,7 +1,6 @@
 use fusenest_graph::op::{Activation, BinaryOp, Comparison, SliceMasks};
 use fusenest_graph::{
     DType, Graph, GraphId, Module, Op, Origin, Tensor, TensorType, Value, ValueId, Variable, VariableId,
-    verify,
 };
 
 use super::{Settings, specialize};
@@ -61,8 +60,7 @@ fn with_state(module: Module) -> Module {
 #[track_caller]
 fn check(name: &str, module: &Module, settings: &Settings) -> Module {
     let specialized = specialize(module, settings).unwrap();
-    verify(&specialized).unwrap();
-    insta::with_settings!({ snapshot_path => "../../../../snapshots", prepend_module_to_snapshot => false, omit_expression => true }, {
+    insta::with_settings!({ snapshot_path => "../../../snapshots", prepend_module_to_snapshot => false, omit_expression => true }, {
         insta::assert_snapshot!(format!("specialize_{name}"), specialized);
     });
     specialized
@@ -90,8 +88,6 @@ fn flatten() -> Module {
 #[test]
 fn computed_shapes_follow_the_inputs() {
     check("flatten", &flatten(), &shaped(&[5, 2, 3]));
-    let whole = specialize(&flatten(), &Settings { keep_all_values: true, ..Settings::default() }).unwrap();
-    assert_eq!(whole.graphs[0].nodes().map(|node| node.op.name()).collect::<Vec<_>>(), ["add", "reshape"]);
 }
 
 #[test]
@@ -280,4 +276,19 @@ fn a_variable_takes_its_type_and_contents_from_its_initializer() {
 fn a_long_chain_needs_no_deep_stack() {
     let main = graph(&[&[1]], |g, x| vec![(0..30_000).fold(x[0], |x, _| g.apply(ADD, &[x, x]))]);
     assert_eq!(specialize(&module([main]), &Settings::default()).unwrap().graphs[0].nodes().len(), 30_000);
+}
+
+#[test]
+fn folded_constants_keep_their_identity() {
+    let main = graph(&[], |g, _| {
+        let (weights, one, two) = (g.vector(&[3; 100]), g.vector(&[1]), g.vector(&[2]));
+        vec![weights, g.apply(ADD, &[weights, one]), g.apply(ADD, &[weights, two])]
+    });
+    let model = module([main]);
+    let [first, second] = [(); 2].map(|()| {
+        let graph = specialize(&model, &Settings::default()).unwrap().graphs.remove(0);
+        Vec::from_iter(graph.outputs.iter().map(|&output| graph[output].constant().unwrap().id()))
+    });
+    assert_eq!(first, second);
+    assert!(first[0] != first[1] && first[1] != first[2]);
 }

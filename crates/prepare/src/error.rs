@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use fusenest_graph::{Graph, LimitError, Module, NodeError, Op, Value, quoted};
+use fusenest_graph::{
+    DType, Graph, LimitError, Limits, MAX_RANK, Module, NodeError, Op, TensorType, Value, quoted,
+};
 
 /// Why a module cannot be specialized.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -39,7 +41,7 @@ impl MissingOperators {
     /// More would not be read, and only a damaged file has more.
     const SHOWN: usize = 40;
 
-    pub(super) fn check(module: &Module) -> Result<(), Self> {
+    pub(crate) fn check(module: &Module) -> Result<(), Self> {
         let mut missing = BTreeMap::new();
         for node in module.graphs.iter().flat_map(Graph::nodes) {
             if let Op::Unsupported { name, reason } = &node.op {
@@ -72,8 +74,24 @@ impl fmt::Display for MissingOperators {
 }
 
 /// Names the tensors that an operator reads, for finding it in a model viewer.
-pub(super) fn mention<'a>(operands: impl Iterator<Item = &'a Value>) -> String {
+pub(crate) fn mention<'a>(operands: impl Iterator<Item = &'a Value>) -> String {
     let named = operands.filter(|value| !value.name.is_empty());
     let names: Vec<_> = named.take(3).map(|value| quoted(&value.name)).collect();
     if names.is_empty() { String::new() } else { format!(" (reading {})", names.join(", ")) }
+}
+
+/// Checks a tensor that the caller sees.
+pub(crate) fn check_port(kind: &str, name: &str, ty: &TensorType, limits: &Limits) -> Result<(), Error> {
+    let port = || format!("{kind} {}", quoted(name));
+    if ty.dtype == DType::Opaque {
+        return Err(Error::Invalid(format!("{} has a type that cannot be computed with", port())));
+    }
+    if ty.rank() > MAX_RANK {
+        return Err(Error::Invalid(format!(
+            "{} has rank {}, past the limit of {MAX_RANK}",
+            port(),
+            ty.rank()
+        )));
+    }
+    limits.check_tensor(ty).map_err(|error| Error::Tensor { tensor: format!("{}, {ty}", port()), error })
 }

@@ -2,10 +2,11 @@
 
 use fusenest_graph::{DType, Graph, Limits, Op, TensorType, ValueId, Variable, VariableId, quoted};
 
-use super::Error;
-use super::specializer::{Site, check_port};
+use crate::Error;
+use crate::error::check_port;
+use crate::site::Site;
 
-pub(super) struct Variables {
+pub(crate) struct Variables {
     variables: Vec<Variable>,
     /// For each variable, how many nodes read or assign it so far.
     accesses: Vec<usize>,

@@ -4,13 +4,13 @@
 use fusenest_graph::op::{Activation, BinaryOp};
 use fusenest_graph::{Graph, Node, Op, ValueId};
 
-use super::specializer::Site;
+use crate::site::Site;
 
 /// Indices pass through a handful of nodes. A bound keeps the whole pass linear.
 const MOST_STEPS: usize = 16;
 
 /// The update that a concatenation amounts to, with its operands.
-pub(super) fn recognize(site: &Site, graph: &Graph) -> Option<(Op, Vec<ValueId>)> {
+pub(crate) fn recognize(site: &Site, graph: &Graph) -> Option<(Op, Vec<ValueId>)> {
     let Op::Concat { axis, activation: Activation::None, .. } = *site.op else { return None };
     let (&[head, step, tail], [result]) = (&site.operands[..], &site.results[..]) else { return None };
     let [all, head_begin, head_size] = slice_operands(graph, head)?;

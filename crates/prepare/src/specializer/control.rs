@@ -2,8 +2,9 @@
 
 use fusenest_graph::{DType, Graph, GraphId, Op, Origin, Source, Value, ValueId};
 
-use super::Error;
-use super::specializer::{Site, Specializer};
+use super::Specializer;
+use crate::Error;
+use crate::site::Site;
 
 impl Specializer<'_> {
     /// A constant condition leaves only the branch that it takes, in place. Otherwise constant
@@ -169,8 +170,8 @@ impl Specializer<'_> {
         if let Some(tensor) = graph[value].constant().and_then(|tensor| tensor.reinterpreted(ty)) {
             return Ok(graph.add_constant(label, tensor));
         }
-        let shape = self.step(&Op::Shape, &[value], DType::I32, origin, graph)?;
-        Ok(self.pure(
+        let shape = self.inference.step(&Op::Shape, &[value], DType::I32, origin, graph)?;
+        Ok(self.inference.add(
             Site { op: &Op::Reshape, origin, operands: vec![value, shape], results: vec![label] },
             graph,
         )?[0])

@@ -1,6 +1,10 @@
 //! Constant folding, and when it is not worth it.
 
-use fusenest_graph::{DType, Graph, Limits, Module, Op, Operand, Tensor, TensorType, Value, work};
+use std::hash::{Hash, Hasher};
+
+use fusenest_graph::{
+    ConstantId, DType, Graph, Limits, Module, Op, Operand, Tensor, TensorType, Value, work,
+};
 use fusenest_interpreter::evaluate;
 use rustc_hash::FxHashMap;
 
@@ -13,7 +17,7 @@ const SMALL_BYTES: u64 = 256 << 10;
 const GROWTH: u64 = 4;
 
 /// Evaluates nodes while a budget lasts. What it declines is computed in each run instead.
-pub(super) struct Folder<'a> {
+pub(crate) struct Folder<'a> {
     limits: &'a Limits,
     bytes_left: u64,
     work_left: u64,
@@ -24,7 +28,7 @@ impl<'a> Folder<'a> {
     pub fn new(module: &Module, limits: &'a Limits) -> Self {
         let constants = module.graphs.iter().flat_map(Graph::values).filter_map(Value::constant);
         let distinct: FxHashMap<_, _> =
-            constants.map(|tensor| (tensor.bytes().as_ptr(), tensor.bytes().len() as u64)).collect();
+            constants.map(|tensor| (tensor.id(), tensor.bytes().len() as u64)).collect();
         let weights: u64 = distinct.values().sum();
         Self {
             limits,
@@ -53,7 +57,37 @@ impl<'a> Folder<'a> {
             self.work_left -= steps;
         }
         // A division by zero may lie in a branch that is never taken: that is for a run to report.
-        evaluate(op, &contents, results, self.limits).ok()
+        let tensors = evaluate(op, &contents, results, self.limits).ok()?;
+        let recipe = Recipe { op, operands: &contents, results };
+        let identified = |(index, tensor): (usize, Tensor)| match op {
+            Op::Reshape | Op::Squeeze { .. } | Op::ExpandDims => {
+                contents[0].reinterpreted(tensor.ty().clone())
+            }
+            _ => Some(tensor.identified_as(ConstantId::derived(&(&recipe, index)))),
+        };
+        tensors.into_iter().enumerate().map(identified).collect()
+    }
+}
+
+/// All that decides the contents of a node's results.
+struct Recipe<'a> {
+    op: &'a Op,
+    operands: &'a [&'a Tensor],
+    results: &'a [&'a TensorType],
+}
+
+impl Hash for Recipe<'_> {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        // Options hold floats, which have no hash. Their text tells them apart.
+        format!("{:?}", self.op).hash(state);
+        Vec::from_iter(self.operands.iter().map(|operand| operand.id())).hash(state);
+        for ty in self.operands.iter().map(|operand| operand.ty()).chain(self.results.iter().copied()) {
+            let quantization = ty.quantization.as_ref().map(|quantization| {
+                let channels = quantization.channels().iter();
+                (quantization.axis(), Vec::from_iter(channels.map(|&(scale, zero)| (scale.to_bits(), zero))))
+            });
+            (ty.dtype, &ty.shape, quantization).hash(state);
+        }
     }
 }
 

@@ -1,4 +1,11 @@
-//! From a model as it was imported or built to the module that both backends run.
+//! From a model as it was imported or built to the module that both backends of
+//! [fusenest](https://docs.rs/fusenest) run.
+//!
+//! This crate is internal. Its items may change in any release.
+//!
+//! One walk over the entry copies its nodes into a new graph. Each is given its shapes and, if its operands are
+//! constant, its contents, so each feeds the other: for `x` of shape `[5, 2, 3]`,
+//! `reshape(x, stack(shape(x)[0], -1))` becomes `reshape(x, [5, -1])`, of shape `[5, 6]`.
 //!
 //! In the result:
 //! - graph 0 is the entry, and every other graph is specialized for the one node that calls it;
@@ -7,19 +14,23 @@
 //! - constants are folded, within a budget, and dead code is gone;
 //! - variables keep their ids, and have exact types.
 
-mod control;
+#![forbid(unsafe_code)]
+
 mod error;
 mod expansion;
 mod fold;
 mod index;
+mod inference;
+mod lookup;
 mod prune;
+mod site;
 mod specializer;
 mod state;
 #[cfg(test)]
 mod tests;
 mod update;
 
-use fusenest_graph::{Graph, GraphId, Limits, Module, Numerics, Shape, numerics};
+use fusenest_graph::{Graph, GraphId, Limits, Module, Numerics, Shape, numerics, verify};
 
 pub use self::error::{Error, MissingOperators};
 use self::specializer::Specializer;
@@ -35,8 +46,6 @@ pub struct Settings {
     pub numerics: Numerics,
     /// Bounds on the result, and on the effort of getting it.
     pub limits: Limits,
-    /// Whether the entry keeps the values that no output needs, so that they can be observed.
-    pub keep_all_values: bool,
 }
 
 impl Default for Settings {
@@ -46,7 +55,6 @@ impl Default for Settings {
             input_shapes: Vec::new(),
             numerics: Numerics::default(),
             limits: Limits::default(),
-            keep_all_values: false,
         }
     }
 }
@@ -65,5 +73,7 @@ pub fn specialize(module: &Module, settings: &Settings) -> Result<Module, Error>
     expansion::check(&source, settings.entry, &settings.limits)?;
     numerics::apply(&mut source, settings.numerics)?;
     let (specialized, entry) = Specializer::new(&source, &settings.limits).entry(settings)?;
-    Ok(prune::module(specialized, entry, settings.keep_all_values))
+    let specialized = prune::module(specialized, entry);
+    debug_assert_eq!(verify(&specialized), Ok(()));
+    Ok(specialized)
 }

@@ -1,12 +1,12 @@
 //! How large a graph becomes once each call has its own copy of the callee. That may be exponential
 //! in the size of the file, so it is held against the limits before anything is copied.
 
-use fusenest_graph::{Graph, GraphId, Limit, LimitError, Limits, Module, OpError, Quantization};
+use fusenest_graph::{Graph, GraphId, Limit, LimitError, Limits, Module, OpError, Quantization, TensorType};
 
-use super::Error;
+use crate::Error;
 
 #[derive(Clone, Copy, Default)]
-pub(super) struct Size {
+pub(crate) struct Size {
     operators: usize,
     bytes: usize,
 }
@@ -23,6 +23,11 @@ impl Size {
         Self { operators: graph.nodes().len(), bytes: fixed + size_of_val(graph.values()) + references }
     }
 
+    /// Of one more copy of the scales of `ty`.
+    pub fn of_scales(ty: &TensorType) -> Self {
+        Self { operators: 0, bytes: ty.quantization.as_ref().map_or(0, |all| size_of_val(all.channels())) }
+    }
+
     pub fn grow(&mut self, by: Self, limits: &Limits) -> Result<(), LimitError> {
         self.operators = self.operators.saturating_add(by.operators);
         self.bytes = self.bytes.saturating_add(by.bytes);
@@ -32,7 +37,7 @@ impl Size {
 }
 
 /// Refuses calls from `entry` that recur, nest too deeply or multiply too much.
-pub(super) fn check(module: &Module, entry: GraphId, limits: &Limits) -> Result<(), Error> {
+pub(crate) fn check(module: &Module, entry: GraphId, limits: &Limits) -> Result<(), Error> {
     let mut survey = Survey { module, limits, visits: vec![Visit::Pending; module.graphs.len()] };
     let (_, nesting) = survey.visit(entry, 0)?;
     Ok(limits.check(Limit::Nesting, nesting)?)

@@ -1,0 +1,67 @@
+//! Adds pure nodes to a graph: each gets the shapes of its results, or is folded into their contents.
+
+use fusenest_graph::{
+    DType, Graph, Limits, Module, Op, OpError, Operand, Origin, Shape, TensorType, Value, ValueId, infer,
+};
+
+use crate::Error;
+use crate::error::mention;
+use crate::fold::Folder;
+use crate::site::Site;
+
+pub(crate) struct Inference<'a> {
+    limits: &'a Limits,
+    folder: Folder<'a>,
+}
+
+/// The shapes of a node's results, unless they depend on data. Fails if it breaks its shape rule.
+pub(crate) fn shapes(site: &Site, graph: &Graph) -> Result<Option<Vec<Shape>>, Error> {
+    let values = || site.operands.iter().map(|&operand| &graph[operand]);
+    if values().any(|value| value.shape_depends_on_data) {
+        return Ok(None);
+    }
+    let operands: Vec<_> = values().map(Operand::from).collect();
+    let declared: Vec<_> = site.results.iter().map(|result| &result.ty).collect();
+    infer(site.op, &operands, &declared).map_err(|error| match error {
+        OpError::Invalid(problem) => OpError::Invalid(problem + &mention(values())).at(site.origin).into(),
+        error => error.at(site.origin).into(),
+    })
+}
+
+impl<'a> Inference<'a> {
+    pub fn new(source: &Module, limits: &'a Limits) -> Self {
+        Self { limits, folder: Folder::new(source, limits) }
+    }
+
+    /// Adds a node, or the constants that it folds to.
+    pub fn add(&mut self, mut site: Site, graph: &mut Graph) -> Result<Vec<ValueId>, Error> {
+        let Some(shapes) = shapes(&site, graph)? else {
+            site.results.iter_mut().for_each(|result| result.shape_depends_on_data = true);
+            return Ok(site.add_to(graph));
+        };
+        for (result, shape) in site.results.iter_mut().zip(shapes) {
+            (result.ty.shape, result.shape_depends_on_data) = (shape, false);
+            self.limits.check_tensor(&result.ty).map_err(|error| OpError::from(error).at(site.origin))?;
+        }
+        let operands: Vec<_> = site.operands.iter().map(|&operand| Operand::from(&graph[operand])).collect();
+        let types: Vec<_> = site.results.iter().map(|result| &result.ty).collect();
+        let Some(tensors) = self.folder.fold(site.op, &operands, &types) else {
+            return Ok(site.add_to(graph));
+        };
+        let results = site.results.into_iter().zip(tensors);
+        Ok(results.map(|(result, tensor)| graph.add_constant(result, tensor)).collect())
+    }
+
+    /// Adds a node that the source does not have, with one unquantized result.
+    pub fn step(
+        &mut self,
+        op: &Op,
+        operands: &[ValueId],
+        dtype: DType,
+        origin: Origin,
+        graph: &mut Graph,
+    ) -> Result<ValueId, Error> {
+        let results = vec![Value::new("", TensorType::new(dtype, []))];
+        Ok(self.add(Site { op, origin, operands: operands.to_vec(), results }, graph)?[0])
+    }
+}

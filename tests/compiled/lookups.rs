@@ -1,0 +1,48 @@
+//! Look-ups in quantized tables, which must never exist as floats.
+
+use fusenest::{Backend, Limits, Options};
+use fusenest_graph::DType::{F16, I8, I16, I32, U8};
+use fusenest_graph::{Op, Quantization, TensorType};
+use fusenest_testing::{Sketch, integers};
+
+use crate::float32;
+
+const SHAPE: [usize; 3] = [6, 40, 50];
+
+fn per_channel(axis: usize) -> Option<Quantization> {
+    Some(Quantization::per_channel(axis, (0..SHAPE[axis] as i32).map(|i| (0.013 * (i + 1) as f32, i % 3))))
+}
+
+#[test]
+fn only_the_rows_that_are_picked_are_dequantized() {
+    let per_tensor = Some(Quantization::per_tensor(0.3, 5));
+    let types =
+        [(I8, per_channel(0)), (U8, per_channel(1)), (I16, per_channel(2)), (I8, per_tensor), (F16, None)];
+    let lookups = [
+        (Op::Gather { axis: 0, batch_dims: 0 }, &[1, 2][..]),
+        (Op::Gather { axis: 1, batch_dims: 0 }, &[]),
+        (Op::Gather { axis: -1, batch_dims: 0 }, &[2, 3]),
+        (Op::Gather { axis: 1, batch_dims: 1 }, &[6, 2]),
+        (Op::Gather { axis: 2, batch_dims: 1 }, &[6, 2]),
+        (Op::GatherNd, &[3, 2]),
+    ];
+    let mut limits = Limits::default();
+    limits.tensor_bytes = float32(&SHAPE).bytes() as u64 - 1;
+    for (seed, (dtype, quantization)) in types.into_iter().enumerate() {
+        for (position, (op, shape)) in lookups.iter().enumerate() {
+            let mut sketch = Sketch::new(seed as u64);
+            let ty = TensorType::new(dtype, SHAPE).with_quantization(quantization.clone());
+            let table =
+                if (seed + position) % 3 == 0 { sketch.any_input(ty) } else { sketch.any_constant(ty) };
+            let ty = TensorType::new(I32, *shape);
+            let indices =
+                sketch.input(integers(ty.clone(), (0..ty.elements() as i64).map(|i| (5 * i + 3) % 6)));
+            let table = sketch.apply(Op::Dequantize, &[table], &float32(&[]));
+            sketch.apply(op.clone(), &[table, indices], &float32(&[]));
+            let case = sketch.finish(0.0);
+            let options = Options::default().limits(limits.clone());
+            case.check_options(&options.clone().backend(Backend::Jit)).unwrap();
+            assert_eq!(case.outputs(&options), case.outputs(&options.clone().backend(Backend::Interpreter)));
+        }
+    }
+}
