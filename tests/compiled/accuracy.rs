@@ -70,8 +70,7 @@ fn tanh() {
 
 #[test]
 fn logistic() {
-    let unit = |x, result: f32| if result.is_normal() { last_place(x, result) } else { f32::MIN_POSITIVE };
-    check(UnaryOp::Logistic, |x| 1.0 / (1.0 + (-x).exp()), 3.0, unit);
+    check(UnaryOp::Logistic, |x| 1.0 / (1.0 + (-x).exp()), 3.0, last_place);
 }
 
 #[test]
@@ -85,4 +84,15 @@ fn gelu_by_tanh() {
     let exact =
         |x: f64| 0.5 * x * (1.0 + ((2.0 / std::f64::consts::PI).sqrt() * (x + 0.044_715 * x.powi(3))).tanh());
     check(UnaryOp::Gelu { approximate: true }, exact, 2e-7, argument);
+}
+
+#[test]
+fn the_logarithm_of_a_subnormal_probability_is_finite() {
+    for op in [Op::Softmax { beta: 1.0 }, Op::Unary(UnaryOp::Logistic)] {
+        let mut sketch = Sketch::new(0);
+        let x = sketch.input(floats(&[4], &[0.0, -90.3, -96.0, f32::NEG_INFINITY]));
+        let probabilities = sketch.apply(op, &[x], &float32(&[]));
+        sketch.apply(Op::Unary(UnaryOp::Log), &[probabilities], &float32(&[]));
+        crate::check(&sketch.finish(1e-3));
+    }
 }

@@ -1,8 +1,11 @@
 //! The order of float sums, where it shows.
 
 use fusenest::{Backend, DType, GraphBuilder, Model, Options, Output, Padding, Window};
+use fusenest_graph::Op;
+use fusenest_graph::op::{self, Activation, Product, ReduceOp, Rounding};
+use fusenest_testing::Sketch;
 
-use crate::float32;
+use crate::{check, float32, floats};
 
 fn noise(count: usize) -> Vec<f32> {
     (0..count).map(|i| (i * i % 1009) as f32 / 331.0 - 1.4).collect()
@@ -43,4 +46,37 @@ fn taps_that_decide_integers_keep_their_order_in_a_transposed_image() {
     let [compiled, reference] =
         [Backend::Jit, Backend::Interpreter].map(|backend| run(&model, Options::default().backend(backend)));
     assert!(compiled == reference);
+}
+
+#[test]
+fn a_phase_adds_up_as_in_the_reference() {
+    let mut sketch = Sketch::new(0);
+    let operands = [sketch.input(floats(&[5000], &[0.1728; 5000])), sketch.parameter(&[], &[0])];
+    sketch.apply(Op::CumSum { exclusive: false, reverse: false }, &operands, &float32(&[]));
+    check(&sketch.finish(0.0));
+}
+
+#[test]
+fn a_product_that_stays_finite_in_order_does_so() {
+    let mut sketch = Sketch::new(0);
+    let factors = [2f32.powi(100), 2f32.powi(-100)].repeat(64);
+    let operands = [sketch.input(floats(&[128], &factors)), sketch.parameter(&[1], &[0])];
+    sketch.apply(Op::Reduce { op: ReduceOp::Product, keep_dims: false }, &operands, &float32(&[]));
+    check(&sketch.finish(0.0));
+}
+
+#[test]
+fn a_float_convolution_depends_only_on_the_pixels_in_its_window() {
+    let shape = [1, 16, 16, 16];
+    for outlier in [f32::INFINITY, 1e20] {
+        let (mut sketch, mut pixels) = (Sketch::new(0), [1.0; 4096]);
+        pixels[(7 * 16 + 7) * 16] = outlier;
+        let weights = floats(&[16, 3, 3, 16], &[1.0 / 64.0; 16 * 144]);
+        let operands = [sketch.input(floats(&shape, &pixels)), sketch.constant(weights)];
+        let window = op::Window { stride: [1, 1], dilation: [1, 1], padding: Padding::Same };
+        let product =
+            Product { activation: Activation::Relu6, rounding: Rounding::Double, asymmetric_inputs: false };
+        sketch.apply(Op::Conv { window, product }, &operands, &float32(&[]));
+        check(&sketch.finish(0.0));
+    }
 }

@@ -13,7 +13,9 @@ mod vectorize;
 
 use fusenest_graph::{Limits, Module, OpError};
 use fusenest_kernel::{Target, VerifiedPlan, VerifyError};
-pub use lower::{Fallback, Interface, Notes};
+pub use lower::{
+    Fallback, FallbackOperand, Initializer, Interface, Materialized, MeteredLoop, Notes, Unfused, Unlowered,
+};
 pub use schedule::StepInfo;
 use tracing::debug_span;
 

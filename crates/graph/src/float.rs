@@ -8,6 +8,9 @@ use crate::DType;
 use crate::op::{Activation, BinaryOp, CellActivation, UnaryOp};
 use crate::quant::float_bounds;
 
+/// An L2 normalization divides by no less than this.
+pub const LEAST_NORM: f32 = 1e-6;
+
 /// Limits `x` to a range. NaN and −0 pass.
 #[inline]
 pub fn clamp(x: f32, (low, high): (f32, f32)) -> f32 {

@@ -107,10 +107,6 @@ impl Accuracy {
                 };
                 inexact(m * terms as f32, terms as f32)
             }
-            Op::Reduce { op: ReduceOp::Product, .. } => {
-                let factors = x.elements() / result.elements().max(1);
-                inexact(m.max(1.0).powi(factors as i32), 0.0).filter(|_| e == 0.0)
-            }
             // Each step feeds on the last one's errors.
             Op::Lstm(_) | Op::Gru(_) | Op::Svdf { .. } => {
                 inexact(2000.0, 0.0).filter(|_| e == 0.0 && m <= 8.0)

@@ -1,5 +1,8 @@
 //! Finds the float operators on which integers depend. Those keep the interpreter's order and
 //! functions, so that no integer depends on the backend or the processor.
+//!
+//! In `softmax(dense(x))` the sums may be taken in any order. Add an arg-max, and the last bit of one can decide
+//! the answer: that node *decides*, and it and all of its ancestors are exact.
 
 use fusenest_graph::op::{BinaryOp, UnaryOp};
 use fusenest_graph::{Graph, Module, Node, NodeId, Op, ValueId};

@@ -1,7 +1,7 @@
 //! Scalar fixed-point arithmetic. Every function is total: what could overflow wraps or saturates.
 
 mod q15;
-mod q31;
+pub mod q31;
 
 pub use q15::{logistic_q15, tanh_q15};
 pub use q31::{exp_of_negative, inverse_sqrt, log_of_sum, reciprocal};

@@ -2,6 +2,27 @@
 
 use super::{Multiplier, high_mul, round_shift, round_shift_wide, saturating_shl};
 
+/// `√½` in Q31.
+pub const SQRT_HALF: i32 = 1_518_500_250;
+
+/// `½^¼` in Q31.
+pub const FOURTH_ROOT_OF_HALF: i32 = 1_805_811_301;
+
+/// `ln 2` in Q31.
+pub const LN_2: i32 = 1_488_522_236;
+
+/// `48/17` in Q29. With [`RECIPROCAL_SLOPE`], it makes the line that is nearest to `1 / x` from ½ to 1.
+pub const RECIPROCAL_INTERCEPT: i32 = 1_515_870_810;
+
+/// `−32/17` in Q29.
+pub const RECIPROCAL_SLOPE: i32 = -1_010_580_540;
+
+/// In Q31, the factor of `q³` above the line of the rational function in [`log_of_sum`].
+pub const LOG_NUMERATOR: i32 = 117_049_297;
+
+/// Below that line: the factors of `mean`, `mean · q²` and `q`.
+pub const LOG_DENOMINATOR: [i32; 3] = [1_057_819_769, 127_690_142, 638_450_708];
+
 /// `exp(a)` in Q31, for `a ≤ 0` with 26 fraction bits.
 pub fn exp_of_negative(a: i32) -> i32 {
     const EXP_OF_MINUS_AN_EIGHTH: i32 = 1_895_147_668;
@@ -26,8 +47,8 @@ pub fn exp_of_negative(a: i32) -> i32 {
 /// `1 / f` in Q31, where `f` is the positive `x` scaled by a power of two to lie from 1 to 2.
 pub fn reciprocal(x: i32) -> i32 {
     let half = (x.cast_unsigned().unbounded_shl(x.leading_zeros()) >> 1).cast_signed();
-    // Newton's method in Q29, from 48/17 − 32/17 · half.
-    let mut estimate = 1_515_870_810 + high_mul(half, -1_010_580_540);
+    // Newton's method in Q29.
+    let mut estimate = RECIPROCAL_INTERCEPT + high_mul(half, RECIPROCAL_SLOPE);
     for _ in 0..3 {
         let error = (1 << 29) - high_mul(half, estimate);
         estimate = estimate.wrapping_add(saturating_shl(high_mul(estimate, error), 2));
@@ -37,9 +58,6 @@ pub fn reciprocal(x: i32) -> i32 {
 
 /// `ln(x)` with 26 fraction bits, for `x ≥ 1` with 19.
 pub fn log_of_sum(x: i32) -> i32 {
-    const LN_2: i32 = 1_488_522_236;
-    const SQRT_HALF: i32 = 1_518_500_250;
-    const FOURTH_ROOT_OF_HALF: i32 = 1_805_811_301;
     const QUARTER_Q25: i32 = 1 << 23;
     // Split off a power of two from x and from x / √2, so that one rest lies near the fourth root of one half.
     let split = |zeros: u32| (saturating_shl(x, zeros - 1), (13 - zeros.cast_signed()) << 25);
@@ -51,16 +69,15 @@ pub fn log_of_sum(x: i32) -> i32 {
     let mean = round_shift_wide(i64::from(rest) + i64::from(FOURTH_ROOT_OF_HALF), 1) as i32;
     let q = 2 * (rest - FOURTH_ROOT_OF_HALF);
     let square = high_mul(q, q);
-    let numerator = high_mul(q, rest) + high_mul(high_mul(q, square), 117_049_297);
-    let denominator =
-        high_mul(mean, 1_057_819_769 + q + high_mul(square, 127_690_142)) + high_mul(q, 638_450_708);
+    let numerator = high_mul(q, rest) + high_mul(high_mul(q, square), LOG_NUMERATOR);
+    let [a, b, c] = LOG_DENOMINATOR;
+    let denominator = high_mul(mean, a + q + high_mul(square, b)) + high_mul(q, c);
     let inverse = reciprocal((1 << 30) + (denominator >> 1));
     saturating_shl(high_mul(power, LN_2) + high_mul(round_shift(numerator, 6), inverse), 1)
 }
 
 /// About `1 / √n`, and 1 for `n ≤ 1`.
 pub fn inverse_sqrt(mut n: i32) -> Multiplier {
-    const HALF_SQRT_2: i32 = 1_518_500_250;
     if n <= 1 {
         return Multiplier { mantissa: i32::MAX, exponent: 0 };
     }
@@ -80,7 +97,7 @@ pub fn inverse_sqrt(mut n: i32) -> Multiplier {
         let cube = saturating_shl(high_mul(high_mul(x, x), x), 6);
         x = saturating_shl(high_mul(3 << 27, x) - high_mul(half, cube), 3);
     }
-    Multiplier { mantissa: high_mul(x, HALF_SQRT_2) << exponent.max(0), exponent: exponent.min(0) }
+    Multiplier { mantissa: high_mul(x, SQRT_HALF) << exponent.max(0), exponent: exponent.min(0) }
 }
 
 #[cfg(test)]

@@ -13,7 +13,7 @@ mod tables;
 pub use binary::{Add, Compare, Div, IntegerBinary, Mul, Prelu, Shifted, SquaredDifference, Term};
 pub use product::{Contraction, DynamicRange, HybridProduct, IntegerProduct};
 pub use recurrent::{IntegerGate, IntegerLstm, IntegerSvdf, LayerNorm};
-pub use reduce::{mean, product_step, sum};
+pub use reduce::{L2Fraction, mean, product_step, sum};
 pub use softmax::{LogSoftmax8, Softmax8, Softmax16};
 pub use tables::{InterpolatedTable, Sigmoid16};
 

@@ -1,8 +1,9 @@
 //! Operators on each row of a tensor's last axis.
 
 use fusenest_graph::fixed::{inverse_sqrt, round_shift};
+use fusenest_graph::float::LEAST_NORM;
 use fusenest_graph::op::Activation;
-use fusenest_graph::quant::{LogSoftmax8, Output, Softmax8, Softmax16};
+use fusenest_graph::quant::{L2Fraction, LogSoftmax8, Output, Softmax8, Softmax16};
 use fusenest_graph::{DType, Tensor, float};
 
 use crate::elements::{Outcome, collect, floats, integers, store_floats, store_integers};
@@ -80,7 +81,6 @@ pub fn log_softmax(x: &Tensor, out: &mut Tensor) -> Outcome {
 }
 
 pub fn l2_normalize(x: &Tensor, out: &mut Tensor) -> Outcome {
-    const LEAST_NORM: f32 = 1e-6;
     if x.ty().dtype.is_float() {
         return float_rows(x, out, |row| {
             let norm = row.iter().map(|x| x * x).sum::<f32>().sqrt();
@@ -88,8 +88,7 @@ pub fn l2_normalize(x: &Tensor, out: &mut Tensor) -> Outcome {
         });
     }
     let (zero_point, output) = (x.ty().zero_point(), Output::new(out.ty(), Activation::None));
-    // The result has seven fraction bits: int8 adds them to the multiplier, and uint8 to the value.
-    let (value_bits, multiplier_bits) = if x.ty().dtype == DType::I8 { (0, 7) } else { (7, 0) };
+    let L2Fraction { value_bits, multiplier_bits } = L2Fraction::of(x.ty().dtype);
     integer_rows(x, out, |row| {
         let squares = row.iter().fold(0i32, |sum, &x| sum.wrapping_add((x as i32 - zero_point).pow(2)));
         let multiplier = inverse_sqrt(squares).shifted(multiplier_bits);

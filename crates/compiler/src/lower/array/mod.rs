@@ -2,22 +2,35 @@
 //!
 //! An array is a list of disjoint pieces, each an expression over loops of its own. A view changes the
 //! pieces' offsets and strides, a concatenation joins their lists, and an elementwise function
-//! intersects them. An array is stored only when one of these cannot be done, or would cost too much.
+//! intersects them. For `a` and `b` of four elements each:
+//!
+//! ```text
+//! x = concat(a, b)       0..4: a[i]            4..8: b[i]
+//! y = x[2..7]            0..2: a[2 + i]        2..5: b[i]
+//! z = y * c              0..2: a[2 + i]·c[i]   2..5: b[i]·c[2 + i]
+//! ```
+//!
+//! Materializing `z` gives a nest for each piece, with no branch and no temporary. [`storage`] decides when.
 
+mod builder;
 mod combine;
+mod constants;
 mod piece;
 mod reduce;
+mod storage;
 mod store;
 mod view;
 mod winograd;
 
-use fusenest_graph::{DType, Origin, Tensor, geometry};
+pub(super) use builder::ArrayBuilder;
+pub(super) use constants::Derivation;
+use fusenest_graph::{DType, Origin, geometry};
 use fusenest_kernel::Lane;
 use piece::Piece;
-pub(super) use reduce::{Indexing, Strided};
+pub(super) use reduce::{Indexing, Order, Strided};
+pub(super) use storage::SMALL_IMAGE;
 
-use super::Lowering;
-use crate::loops::{Access, Body, BufferId, Range, Scope, element};
+use crate::loops::{Access, Body, BufferId, Range, Scope};
 
 /// The type that holds an element. A float16 travels as its bits.
 pub(super) fn lane_of(dtype: DType) -> Lane {
@@ -85,11 +98,11 @@ impl Array {
     }
 
     /// Whether it only moves data.
-    pub fn is_copy(&self) -> bool {
+    fn is_copy(&self) -> bool {
         self.bodies().all(|body| body.is_copy() && !body.is_indexed())
     }
 
-    pub fn has_reduction(&self) -> bool {
+    fn has_reduction(&self) -> bool {
         self.bodies().any(|body| body.reduction().is_some())
     }
 
@@ -98,51 +111,15 @@ impl Array {
         self.pieces.iter().any(|piece| !piece.is_box())
     }
 
-    pub fn piece_count(&self) -> usize {
-        self.pieces.len()
+    /// The operators that have a share in it.
+    fn provenance(&self) -> impl Iterator<Item = Origin> + Clone {
+        self.pieces.iter().flat_map(|piece| piece.provenance.iter().copied())
     }
 
-    /// Notes that an operator has a share in it.
-    pub fn credit(&mut self, origin: Origin) {
-        self.pieces.iter_mut().for_each(|piece| piece.credit([origin]));
-    }
-}
-
-/// Larger constants are not searched for their range.
-const SEARCHED_ELEMENTS: usize = 1 << 12;
-
-impl Lowering<'_> {
-    pub fn constant(&mut self, tensor: &Tensor) -> Array {
-        let (lane, count) = (lane_of(tensor.ty().dtype), tensor.ty().elements());
-        let bytes = tensor.bytes();
-        let values = (0..count).map(|index| element(bytes, lane, index).into());
-        let range = if count <= SEARCHED_ELEMENTS && !lane.is_float() {
-            Range::spanning(lane, values)
-        } else {
-            Range::of(lane)
-        };
-        match count {
-            1 => Array::fill(tensor.shape(), lane, element(tensor.bytes(), lane, 0)),
-            _ => Array::dense_within(self.constant_buffer(tensor), tensor.shape(), lane, range),
+    /// Adds operators to its provenance.
+    pub fn attribute_to(&mut self, origins: &[Origin]) {
+        for piece in &mut self.pieces {
+            piece.attribute_to(origins.iter().copied());
         }
-    }
-
-    /// The buffer of a constant. Tensors that share their bytes share it.
-    pub fn constant_buffer(&mut self, tensor: &Tensor) -> BufferId {
-        *self.constants.entry(tensor.id()).or_insert_with(|| self.buffers.add_constant(tensor.clone()))
-    }
-
-    /// A constant with these integers, or with floats that have these bits.
-    pub fn values(&mut self, shape: &[usize], lane: Lane, values: impl IntoIterator<Item = i64>) -> Array {
-        let values: Vec<_> = values.into_iter().collect();
-        if values.iter().all(|&value| value == values[0]) {
-            return Array::fill(shape, lane, values.first().copied().unwrap_or(0));
-        }
-        let range = Range::spanning(lane, values.iter().map(|&value| value.into()));
-        Array::dense_within(self.buffers.add_values(lane, &values), shape, lane, range)
-    }
-
-    pub fn floats(&mut self, shape: &[usize], values: impl IntoIterator<Item = f32>) -> Array {
-        self.values(shape, Lane::F32, values.into_iter().map(|value| value.to_bits().into()))
     }
 }

@@ -1,4 +1,8 @@
 //! One piece of an array: loops that step through its axes, and an expression over those loops.
+//!
+//! In an array of shape `[4, 6]`, the odd columns of the last two rows are a piece with the origin `[2, 1]` and two
+//! loops: 2 iterations that move axis 0 by 1, and 3 that move axis 1 by 2. Reshaped to `[24]`, it starts at 13,
+//! and both loops move axis 0, by 6 and by 2. Its expression only ever sees the loops' indices.
 
 use fusenest_graph::Origin;
 use fusenest_graph::geometry::{self, Span};
@@ -7,7 +11,7 @@ use smallvec::SmallVec;
 use crate::loops::{Body, Extents, Part, gcd};
 
 /// More operators than this are not listed for one piece.
-const MAX_SOURCES: usize = 48;
+const MAX_PROVENANCE: usize = 48;
 
 /// Two strided progressions are not searched for longer than this for where they meet.
 const MAX_PERIOD: usize = 1 << 10;
@@ -27,7 +31,8 @@ pub(super) struct Piece {
     /// For each loop.
     pub moves: SmallVec<[Move; 4]>,
     pub part: Part,
-    pub sources: Vec<Origin>,
+    /// The operators that have a share in it.
+    pub provenance: Vec<Origin>,
 }
 
 /// The result would not be affine.
@@ -37,13 +42,13 @@ impl Piece {
     pub fn whole(shape: &[usize], body: Body) -> Self {
         let moves = (0..shape.len()).map(|axis| Move { axis, step: 1 }).collect();
         let part = Part { extents: Extents::from_slice(shape), body };
-        Self { origin: smallvec::smallvec![0; shape.len()], moves, part, sources: Vec::new() }.tidied()
+        Self { origin: smallvec::smallvec![0; shape.len()], moves, part, provenance: Vec::new() }.tidied()
     }
 
-    pub fn credit(&mut self, origins: impl IntoIterator<Item = Origin>) {
+    pub fn attribute_to(&mut self, origins: impl IntoIterator<Item = Origin>) {
         for origin in origins {
-            if self.sources.len() < MAX_SOURCES && !self.sources.contains(&origin) {
-                self.sources.push(origin);
+            if self.provenance.len() < MAX_PROVENANCE && !self.provenance.contains(&origin) {
+                self.provenance.push(origin);
             }
         }
     }
@@ -114,12 +119,14 @@ impl Piece {
             return Ok(None);
         }
         self.origin[axis] = (self.origin[axis] - lowest) / stride;
-        dims.iter().for_each(|&dim| self.moves[dim].step /= stride);
+        for &dim in &dims {
+            self.moves[dim].step /= stride;
+        }
         if span.step < 0 {
             self.origin[axis] = span.len - self.origin[axis] - self.reach(axis).len;
-            dims.iter().for_each(|&dim| {
-                self.part.restrict(dim, self.part.extents[dim] - 1, -1, self.part.extents[dim])
-            });
+            for &dim in &dims {
+                self.part.restrict(dim, self.part.extents[dim] - 1, -1, self.part.extents[dim]);
+            }
         }
         Ok(Some(self.tidied()))
     }
@@ -190,7 +197,7 @@ impl Piece {
                 dim += 1;
             }
         }
-        let piece = Self { origin, moves, part, sources: self.sources.clone() };
+        let piece = Self { origin, moves, part, provenance: self.provenance.clone() };
         let fits = (0..to.len()).all(|axis| piece.origin[axis] + piece.reach(axis).len <= to[axis]);
         if fits { Ok(piece.tidied()) } else { Err(NotAffine) }
     }

@@ -3,10 +3,17 @@
 use fusenest_graph::geometry;
 use fusenest_kernel::{Binary, Lane};
 
-use super::Array;
-use super::piece::Piece;
-use crate::loops::{Access, Body, BufferId, Expr, Indirection, Node, Range, Role, Scope, Strides, element};
-use crate::lower::Lowering;
+use super::{Array, ArrayBuilder};
+use crate::loops::{Access, Body, BufferId, Expr, Indirection, Node, Range, Scope, Strides};
+
+/// The order in which a fold of floats takes its terms. Integers give the same in any.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(in crate::lower) enum Order {
+    /// Row-major, with each product rounded, as the interpreter has it.
+    Reference,
+    /// Whichever is fastest, with fused multiply-adds.
+    Any,
+}
 
 /// An array in memory. Its axes may be regrouped at will, and may overlap as windows do.
 #[derive(Clone, Debug)]
@@ -76,7 +83,7 @@ pub(in crate::lower) struct Indexing {
 
 impl Array {
     /// Its only piece's body, with a stride for each axis, if that piece is a box.
-    fn as_box(&self) -> Option<Body> {
+    pub(super) fn as_box(&self) -> Option<Body> {
         let [piece] = &self.pieces[..] else { return None };
         let mut part = piece.is_box().then(|| piece.part.clone())?;
         (0..self.shape.len()).filter(|&axis| self.shape[axis] == 1).for_each(|axis| part.insert(axis, 1));
@@ -84,7 +91,7 @@ impl Array {
     }
 
     /// Where it is, if it is in memory already.
-    pub fn in_memory(&self) -> Option<Strided> {
+    pub fn as_strided(&self) -> Option<Strided> {
         match self.as_box()?.terms() {
             [term] => match &term.node {
                 Node::Load(access) => Some(Strided {
@@ -101,78 +108,32 @@ impl Array {
     }
 }
 
-impl Lowering<'_> {
-    /// The integers of an array in row-major order, if it is a literal or a view of a constant.
-    pub fn contents(&self, x: &Array) -> Option<Vec<i64>> {
-        if let [term] = x.as_box()?.terms()
-            && let Node::Literal(value) = term.node
-        {
-            return Some(vec![value; x.elements()]);
-        }
-        let at = x.in_memory()?;
-        let bytes = self.buffers.contents(at.buffer)?;
-        let offsets = x.shape.iter().zip(&at.strides).fold(vec![at.offset], |offsets, (&size, &stride)| {
-            offsets
-                .into_iter()
-                .flat_map(|offset| (0..size as i64).map(move |i| offset + i * stride))
-                .collect()
-        });
-        Some(offsets.into_iter().map(|offset| element(bytes, x.lane, offset as usize)).collect())
-    }
-
-    pub fn in_memory(&mut self, x: Array) -> Strided {
-        x.in_memory().unwrap_or_else(|| {
-            self.note_unfused(&x, "its consumer needs it in memory");
-            self.store_dense(x, Role::Temporary)
-        })
-    }
-
-    pub fn store_dense(&mut self, x: Array, role: Role) -> Strided {
-        let (shape, lane, range) = (x.shape.clone(), x.lane, x.range());
-        Strided { range, ..Strided::dense(self.store_as(x, role), &shape, lane) }
-    }
-
-    /// `x` as one expression without a reduction or indices of its own, and the operators in that.
-    fn simple(&mut self, mut x: Array) -> (Body, Array) {
-        let is_simple = |body: &Body| body.reduction().is_none() && !body.is_indexed();
-        loop {
-            match x.as_box().filter(is_simple) {
-                Some(body) => return (body, x),
-                None => {
-                    self.note_unfused(&x, "it is reduced, and is not one simple expression");
-                    x = self.store_dense(x.clone(), Role::Staging).array(&x.shape);
-                }
-            }
-        }
-    }
-
-    fn credited(&self, mut result: Array, operands: &[&Array]) -> Array {
-        let sources = operands.iter().flat_map(|x| &x.pieces).flat_map(|piece| piece.sources.iter().copied());
-        result
-            .pieces
-            .iter_mut()
-            .for_each(|piece: &mut Piece| piece.credit(sources.clone().chain(self.origin)));
+impl ArrayBuilder {
+    /// `result`, attributed to the current operator and to those of its `operands`.
+    fn attributed(&self, mut result: Array, operands: &[&Array]) -> Array {
+        let provenance = operands.iter().flat_map(|x| x.provenance()).chain(self.origin);
+        result.attribute_to(&Vec::from_iter(provenance));
         result
     }
 
-    /// Folds the axes that are `reduced` into `initial`, in row-major order. They stay, with size 1.
-    pub fn reduce(&mut self, x: Array, reduced: &[bool], op: Binary, initial: Array) -> Array {
+    /// Folds the axes that are `reduced` into `initial`. They stay, with size 1.
+    pub fn reduce(&mut self, x: Array, reduced: &[bool], op: Binary, initial: Array, order: Order) -> Array {
         let axes = || (0..reduced.len()).filter(|&axis| reduced[axis]);
         let mut extents: Vec<_> = axes().map(|axis| x.shape[axis]).collect();
         extents.insert(0, 1);
         let shape: Vec<_> =
             x.shape.iter().zip(reduced).map(|(&size, &reduced)| if reduced { 1 } else { size }).collect();
         let initial = self.broadcast(initial, &shape);
-        let ((mut term, x), (first, initial)) = (self.simple(x), self.simple(initial));
+        let ((mut term, x), (first, initial)) = (self.ready_to_reduce(x), self.ready_to_reduce(initial));
         for (access, _) in term.accesses_mut() {
             access.inner = std::iter::once(0)
                 .chain(axes().map(|axis| std::mem::take(&mut access.strides[axis])))
                 .collect();
         }
         let body = Scope::build(|scope| {
-            scope.import(&term).reduce(op, &extents, scope.import(&first), self.is_exact)
+            scope.import(&term).reduce(op, &extents, scope.import(&first), order == Order::Reference)
         });
-        self.credited(Array::whole(&shape, body), &[&x, &initial])
+        self.attributed(Array::whole(&shape, body), &[&x, &initial])
     }
 
     /// `initial` plus the sum of `a · b` over loops of these `extents`, whose strides follow those for
@@ -184,29 +145,29 @@ impl Lowering<'_> {
         extents: &[usize],
         initial: Array,
         range: Range,
+        order: Order,
     ) -> Array {
         if let Some(total) = self.by_winograd([a, b], extents, &initial, range) {
             return total;
         }
-        let (first, initial) = self.simple(initial);
+        let (first, initial) = self.ready_to_reduce(initial);
         let rank = initial.shape.len();
         // With hardly any columns to fill the lanes, they had better run along the sum.
         let columns: usize =
             (0..rank).filter(|&axis| b.strides[axis] != 0).map(|axis| initial.shape[axis]).product();
         let is_contiguous = [a, b].iter().all(|x| x.strides.last() == Some(&1)) && extents.last() >= Some(&8);
-        let is_narrow =
-            is_contiguous && if a.lane.is_float() { columns <= 2 && !self.is_exact } else { columns == 1 };
+        let is_narrow = is_contiguous
+            && if a.lane.is_float() { columns <= 2 && order == Order::Any } else { columns == 1 };
         let body = Scope::build(|scope| {
             let [a, b]: [Expr; 2] = [a, b].map(|x| scope.load(x.lane, x.access(rank)));
             let first = scope.import(&first);
-            let total = match is_narrow {
-                true => {
-                    (a.cast(first.lane()) * b.cast(first.lane())).reduce(Binary::Add, extents, first, false)
-                }
-                false => a.contract(b, extents, first, self.is_exact),
+            let total = if is_narrow {
+                (a.cast(first.lane()) * b.cast(first.lane())).reduce(Binary::Add, extents, first, false)
+            } else {
+                a.contract(b, extents, first, order == Order::Reference)
             };
             total.within(range)
         });
-        self.credited(Array::whole(&initial.shape, body), &[&initial])
+        self.attributed(Array::whole(&initial.shape, body), &[&initial])
     }
 }

@@ -1,12 +1,15 @@
 //! Turns arrays into nests that store them.
+//!
+//! Each piece becomes a part, which writes straight into its place in the buffer. Parts share a nest where that
+//! saves a pass: a concat of 3 and 5 channels writes each pixel's 8 in one iteration, and the 16 places of a
+//! Winograd tile are computed from one set of loads.
 
 use fusenest_graph::Origin;
 
 use super::piece::Piece;
-use super::view::MAX_PIECES;
-use super::{Array, Indexing, Strided};
-use crate::loops::{Access, BufferId, Nest, Part, Role, Scope, Stmt};
-use crate::lower::Lowering;
+use super::storage::MAX_PIECES;
+use super::{Array, ArrayBuilder, Indexing, Strided};
+use crate::loops::{Access, BufferId, Nest, Part, Scope, Stmt};
 
 /// The longest row that one nest unrolls to write it in one pass, if it only copies.
 const MAX_COPIED_ROW: usize = 512;
@@ -18,39 +21,16 @@ const SHORT_PART: usize = 32;
 /// The most buffers that one nest reads, each of which takes a register.
 const MAX_BUFFERS: usize = 10;
 
-impl Lowering<'_> {
-    /// Stores `x` in a buffer of its own, and notes why it could not be fused.
-    pub fn store(&mut self, x: Array, reason: &'static str) -> BufferId {
-        self.note_unfused(&x, reason);
-        self.store_as(x, Role::Temporary)
-    }
+/// A piece with its store.
+struct Write {
+    part: Part,
+    provenance: Vec<Origin>,
+}
 
-    pub(super) fn note_unfused(&mut self, x: &Array, reason: &'static str) {
-        let last = x.pieces.iter().flat_map(|piece| &piece.sources).max();
-        self.notes.unfused.extend(last.map(|&origin| (origin, reason)));
-    }
-
-    /// Whether computing some of `x` again would repeat a reduction, its own or a staged one.
-    pub fn is_costly(&self, x: &Array) -> bool {
-        let is_staged = |access: &Access| matches!(self.buffers[access.buffer].role, Role::Staging);
-        x.has_reduction() || x.bodies().any(|body| body.accesses().any(is_staged))
-    }
-
-    /// The same array, read back from such a buffer.
-    pub fn stored(&mut self, x: Array, reason: &'static str) -> Array {
-        let (shape, lane, range) = (x.shape.clone(), x.lane, x.range());
-        Array::dense_within(self.store(x, reason), &shape, lane, range)
-    }
-
-    pub fn store_as(&mut self, x: Array, role: Role) -> BufferId {
-        let buffer = self.buffers.add(x.bytes(), role);
-        self.store_into(x, buffer);
-        buffer
-    }
-
+impl ArrayBuilder {
     /// Each piece writes straight into its place in `buffer`, which `x` must not read.
-    pub fn store_into(&mut self, x: Array, buffer: BufferId) {
-        let nest = |piece: Piece| {
+    pub fn store(&mut self, x: Array, buffer: BufferId) {
+        let write = |piece: Piece| {
             let (start, steps) = piece.flattened(&x.shape);
             let access = Access::new(buffer, start as i64, steps.into_iter().map(|step| step as i64));
             let mut part = Part {
@@ -58,19 +38,22 @@ impl Lowering<'_> {
                 ..piece.part
             };
             part.normalize();
-            let sources =
-                if piece.sources.is_empty() { self.origin.into_iter().collect() } else { piece.sources };
-            (part, sources)
+            let provenance = if piece.provenance.is_empty() {
+                self.origin.into_iter().collect()
+            } else {
+                piece.provenance
+            };
+            Write { part, provenance }
         };
-        let mut parts: Vec<(Part, Vec<Origin>)> = x.pieces.into_iter().map(nest).collect();
-        parts.sort_by_key(|(part, _)| part.store().offset);
+        let mut parts: Vec<Write> = x.pieces.into_iter().map(write).collect();
+        parts.sort_by_key(|write| write.part.store().offset);
         if parts.len() <= MAX_PIECES {
             while let Some(first) = (0..parts.len())
-                .find(|&i| parts[i + 1..].iter().any(|other| are_twins(&parts[i].0, &other.0)))
+                .find(|&i| parts[i + 1..].iter().any(|other| are_twins(&parts[i].part, &other.part)))
             {
-                let first = parts[first].0.clone();
-                let twins: Vec<_> = parts.extract_if(.., |(part, _)| are_twins(&first, part)).collect();
-                let mut together: Vec<_> = twins.iter().map(|(part, _)| part.clone()).collect();
+                let first = parts[first].part.clone();
+                let twins: Vec<_> = parts.extract_if(.., |write| are_twins(&first, &write.part)).collect();
+                let mut together: Vec<_> = twins.iter().map(|write| write.part.clone()).collect();
                 together.iter_mut().for_each(|part| part.insert(first.extents.len(), 1));
                 self.push_nest(together, &twins);
             }
@@ -78,24 +61,24 @@ impl Lowering<'_> {
         let mut rest = &parts[..];
         while !rest.is_empty() {
             let longer = (2..=rest.len()).map_while(|count| side_by_side(&rest[..count]));
-            let together = longer.last().unwrap_or_else(|| vec![rest[0].0.clone()]);
+            let together = longer.last().unwrap_or_else(|| vec![rest[0].part.clone()]);
             let (taken, later) = rest.split_at(together.len());
             self.push_nest(together, taken);
             rest = later;
         }
     }
 
-    fn push_nest(&mut self, parts: Vec<Part>, from: &[(Part, Vec<Origin>)]) {
-        let mut sources: Vec<_> = from.iter().flat_map(|(_, sources)| sources.iter().copied()).collect();
+    fn push_nest(&mut self, parts: Vec<Part>, from: &[Write]) {
+        let mut sources: Vec<_> = from.iter().flat_map(|write| write.provenance.iter().copied()).collect();
         sources.sort_unstable();
         sources.dedup();
-        self.block.push(Stmt::Nest(Nest { parts, sources }));
+        self.push(Stmt::Nest(Nest { parts, sources }));
     }
 
     /// Writes `x` over the elements of `target` at positions that `indices` add to.
     pub fn scatter(&mut self, x: Array, target: &Strided, indices: &[Indexing]) {
         let shape = x.shape.clone();
-        let source = self.in_memory(x);
+        let source = self.strided(x);
         let body = Scope::build(|scope| {
             let value = scope
                 .load(source.lane, Access::new(source.buffer, source.offset, source.strides.iter().copied()));
@@ -103,7 +86,7 @@ impl Lowering<'_> {
         });
         let mut part = Part { extents: shape.into(), body };
         part.normalize();
-        self.block.push(Stmt::Nest(Nest { parts: vec![part], sources: self.origin.into_iter().collect() }));
+        self.push(Stmt::Nest(Nest { parts: vec![part], sources: self.origin.into_iter().collect() }));
     }
 }
 
@@ -125,8 +108,8 @@ fn are_twins(a: &Part, b: &Part) -> bool {
 }
 
 /// The parts under common outer loops, if they write short runs of the same rows.
-fn side_by_side(parts: &[(Part, Vec<Origin>)]) -> Option<Vec<Part>> {
-    let parts: Vec<&Part> = parts.iter().map(|(part, _)| part).collect();
+fn side_by_side(parts: &[Write]) -> Option<Vec<Part>> {
+    let parts: Vec<&Part> = parts.iter().map(|write| &write.part).collect();
     let (first, size) = (parts[0], parts[0].body[parts[0].body.root()].lane.size());
     let spread = parts[parts.len() - 1].store().offset - first.store().offset;
     let is_shared = |dim: usize| {
@@ -136,9 +119,10 @@ fn side_by_side(parts: &[(Part, Vec<Origin>)]) -> Option<Vec<Part>> {
     let shared = (0..first.extents.len()).take_while(|&dim| is_shared(dim)).count();
     let row = |part: &Part| part.extents[shared..].iter().product::<usize>() * size;
     let total: usize = parts.iter().map(|part| row(part)).sum();
-    let pays = match parts.iter().all(|part| part.body.is_copy()) {
-        true => total <= MAX_COPIED_ROW,
-        false => total <= MAX_COMPUTED_ROW && parts.iter().any(|part| row(part) < SHORT_PART),
+    let pays = if parts.iter().all(|part| part.body.is_copy()) {
+        total <= MAX_COPIED_ROW
+    } else {
+        total <= MAX_COMPUTED_ROW && parts.iter().any(|part| row(part) < SHORT_PART)
     };
     let mut buffers: Vec<_> =
         parts.iter().flat_map(|part| part.body.accesses()).map(|access| access.buffer).collect();
@@ -158,7 +142,10 @@ fn side_by_side(parts: &[(Part, Vec<Origin>)]) -> Option<Vec<Part>> {
             part.insert(shared, 1);
         }
         while part.extents.len() > shared + 1 {
-            part.can_merge(shared).then(|| part.merge(shared))?;
+            if !part.can_merge(shared) {
+                return None;
+            }
+            part.merge(shared);
         }
         Some(part)
     };

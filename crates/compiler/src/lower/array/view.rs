@@ -2,15 +2,10 @@
 
 use fusenest_graph::geometry::Span;
 
-use super::Array;
 use super::piece::{Move, NotAffine, Piece};
-use crate::lower::Lowering;
-
-/// An array with more pieces is stored, which keeps the work for each operator bounded.
-pub(super) const MAX_PIECES: usize = 64;
-
-/// An expression that costs no more than this is computed again wherever it is broadcast to.
-const CHEAP: usize = 16;
+use super::storage::Use;
+use super::{Array, ArrayBuilder};
+use crate::lower::reasons::Unfused;
 
 impl Array {
     /// Axis `i` of the result is axis `order[i]`.
@@ -51,13 +46,14 @@ impl Array {
     }
 }
 
-impl Lowering<'_> {
+impl ArrayBuilder {
     pub fn reshape(&mut self, x: Array, shape: &[usize]) -> Array {
         if x.shape == shape {
             return x;
         }
         x.try_reshape(shape).unwrap_or_else(|NotAffine| {
-            Array::dense(self.store(x.clone(), "its new shape does not follow its loops"), shape, x.lane)
+            let dense = self.ready(x, Use::Impossible(Unfused::Reshaped));
+            self.reshape(dense, shape)
         })
     }
 
@@ -66,8 +62,8 @@ impl Lowering<'_> {
             return x;
         }
         x.try_slice(axis, span).unwrap_or_else(|NotAffine| {
-            let stored = self.stored(x, "a slice cuts across its loops");
-            self.slice(stored, axis, span)
+            let dense = self.ready(x, Use::Impossible(Unfused::Sliced));
+            self.slice(dense, axis, span)
         })
     }
 
@@ -81,10 +77,8 @@ impl Lowering<'_> {
         if shape.contains(&0) {
             return Array::empty(shape, x.lane);
         }
-        if x.elements() < shape.iter().product()
-            && x.bodies().any(|body| body.reduction().is_some() || body.cost() > CHEAP)
-        {
-            x = self.stored(x, "it is broadcast, and would be computed many times");
+        if x.elements() < shape.iter().product() {
+            x = self.ready(x, Use::Broadcast);
         }
         while x.shape.len() < shape.len() {
             x = x.with_axis(0);
@@ -108,7 +102,7 @@ impl Lowering<'_> {
             joined.pieces.append(&mut x.pieces);
             joined.shape[axis] += x.shape[axis];
         }
-        if joined.pieces.len() > MAX_PIECES { self.stored(joined, "it has too many pieces") } else { joined }
+        self.ready(joined, Use::Join)
     }
 
     /// Surrounds `x` with the scalar `fill`, by these amounts before and after each axis.
@@ -129,14 +123,12 @@ impl Lowering<'_> {
         let count = arrays.len();
         let mut joined = Array::empty(&arrays[0].shape, arrays[0].lane);
         joined.shape[axis] = arrays.iter().map(|x| x.shape[axis]).sum();
-        for (phase, mut piece) in arrays
-            .into_iter()
-            .enumerate()
-            .flat_map(|(i, x)| x.pieces.into_iter().map(move |piece| (i, piece)))
-        {
-            piece.origin[axis] = piece.origin[axis] * count + phase;
-            piece.moves.iter_mut().filter(|each| each.axis == axis).for_each(|each| each.step *= count);
-            joined.pieces.push(piece);
+        for (phase, x) in arrays.into_iter().enumerate() {
+            for mut piece in x.pieces {
+                piece.origin[axis] = piece.origin[axis] * count + phase;
+                piece.moves.iter_mut().filter(|each| each.axis == axis).for_each(|each| each.step *= count);
+                joined.pieces.push(piece);
+            }
         }
         joined
     }

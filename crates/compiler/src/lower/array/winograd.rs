@@ -1,15 +1,14 @@
-//! Contractions over 3×3 windows by Winograd's F(2×2, 3×3): 16 products for four results, not 36.
+//! Integer contractions over 3×3 windows by Winograd's F(2×2, 3×3): 16 products for four results, not 36.
 //!
-//! In integers it is exact: the weights' transform is doubled along each axis so that it stays whole,
-//! and the results are divided by four.
+//! It is exact: the weights' transform is doubled along each axis so that it stays whole,
+//! and the results are divided by four. Floats never take this way, since each result would depend on pixels
+//! outside of its window, whose terms cancel only if nothing is rounded.
 
 use fusenest_graph::geometry::Span;
 use fusenest_kernel::Lane;
 
-use super::{Array, Strided};
+use super::{Array, ArrayBuilder, Derivation, Order, Strided};
 use crate::loops::{Buffers, Range, Role, element};
-use crate::lower::Lowering;
-use crate::lower::derived::Derivation;
 
 /// With fewer channels on either side, the transforms cost more than the products that they save.
 const MIN_CHANNELS: usize = 16;
@@ -17,23 +16,21 @@ const MIN_CHANNELS: usize = 16;
 /// With more pairs of channels, the transformed weights leave the cache.
 const MAX_CHANNEL_PAIRS: usize = 96 * 96;
 
-/// The fewest results that are worth the larger weights, for floats and for integers.
-const MIN_PIXELS: [usize; 2] = [64, 144];
+/// The fewest results that are worth the larger weights.
+const MIN_PIXELS: usize = 144;
 
 /// A tile's 16 values and a gap, which keeps neighbouring tiles out of the same cache set.
 const PITCH: usize = 17;
 
 /// The 16 transformed weights of a window. Each is four times too large.
-fn transformed<T: Copy + std::ops::Add<Output = T> + std::ops::Sub<Output = T>>(
-    taps: [[T; 3]; 3],
-) -> [T; 16] {
-    let spread = |[a, b, c]: [T; 3]| [a + a, a + b + c, a - b + c, c + c];
+fn transformed(taps: [[i64; 3]; 3]) -> [i64; 16] {
+    let spread = |[a, b, c]: [i64; 3]| [a + a, a + b + c, a - b + c, c + c];
     let rows = taps.map(spread);
-    let columns: [[T; 4]; 4] = std::array::from_fn(|j| spread(rows.map(|row| row[j])));
+    let columns: [[i64; 4]; 4] = std::array::from_fn(|j| spread(rows.map(|row| row[j])));
     std::array::from_fn(|place| columns[place % 4][place / 4])
 }
 
-impl Lowering<'_> {
+impl ArrayBuilder {
     /// The result of [`contract`](Self::contract), if it is a convolution that gains from the method.
     pub(super) fn by_winograd(
         &mut self,
@@ -45,21 +42,22 @@ impl Lowering<'_> {
         let (&[batch, height, width, .., outputs], &[3, 3, inputs]) = (&initial.shape[..], extents) else {
             return None;
         };
-        let (rank, is_float) = (initial.shape.len(), a.lane.is_float());
+        let rank = initial.shape.len();
         let is_convolution = a.strides[1..3] == a.strides[rank..rank + 2]
             && a.strides[rank - 1] == 0
             && b.strides[..3] == [0; 3]
             && initial.elements() == batch * height * width * outputs;
         let pays = inputs.min(outputs) >= MIN_CHANNELS
             && inputs * outputs <= MAX_CHANNEL_PAIRS
-            && batch * height * width >= MIN_PIXELS[usize::from(!is_float)]
+            && batch * height * width >= MIN_PIXELS
             && height.is_multiple_of(2)
             && width.is_multiple_of(2);
         // Bytes leave room for sums of four and of nine in 16 bits, and these few channels in 32.
-        let is_exact_enough =
-            if is_float { !self.is_exact } else { a.lane == Lane::I16 && a.range.magnitude() < 256 };
-        let weights = (is_convolution && pays && is_exact_enough)
-            .then(|| self.transformed_weights(b, rank, inputs, outputs))??;
+        let is_exact = a.lane == Lane::I16 && a.range.magnitude() < 256;
+        if !(is_convolution && pays && is_exact) {
+            return None;
+        }
+        let weights = self.transformed_weights(b, rank, inputs, outputs)?;
 
         let tiles = [batch, height / 2, width / 2];
         let corner =
@@ -74,7 +72,8 @@ impl Lowering<'_> {
 
         let data = data.with_strides([&data.strides[..4], &[0, 1]].concat());
         let zeros = Array::fill(&[&tiles[..], &[16, outputs]].concat(), initial.lane, 0);
-        let products = self.contract([&data, &weights], &[inputs], zeros, Range::of(initial.lane));
+        let products =
+            self.contract([&data, &weights], &[inputs], zeros, Range::of(initial.lane), Order::Any);
         let products = self.tiles_in_memory(vec![products]).array(&[&tiles[..], &[16, outputs]].concat());
         let product = |this: &mut Self, place: usize| {
             this.slice(products.clone(), 3, Span { start: place, step: 1, len: 1 })
@@ -87,9 +86,7 @@ impl Lowering<'_> {
         let rows = [0, 1].map(|i| self.interleave(vec![columns[0][i].clone(), columns[1][i].clone()], 2));
         let sums = self.interleave(rows.into(), 1);
         let sums = self.reshape(sums, &initial.shape);
-        Some(self.map([sums, initial.clone()], |[sum, initial]| {
-            (if is_float { sum } else { sum >> 2 } + initial).within(range)
-        }))
+        Some(self.map([sums, initial.clone()], |[sum, initial]| ((sum >> 2) + initial).within(range)))
     }
 
     /// Constant weights, transformed, with the strides of the contraction that takes them.
@@ -100,8 +97,7 @@ impl Lowering<'_> {
         inputs: usize,
         outputs: usize,
     ) -> Option<Strided> {
-        let lane = if b.lane.is_float() { Lane::F32 } else { Lane::I16 };
-        let count = inputs * outputs;
+        let (lane, count) = (Lane::I16, inputs * outputs);
         let taps = |bytes: &[u8], pair: usize| {
             let first = b.offset
                 + (pair / inputs) as i64 * b.strides[rank - 1]
@@ -118,21 +114,13 @@ impl Lowering<'_> {
         }
         let fill = |buffers: &Buffers, to: &mut [u8]| {
             let bytes = buffers.contents(b.buffer).unwrap_or_default();
-            for (pair, taps) in (0..count).map(|pair| (pair, taps(bytes, pair))) {
-                let places = (pair..).step_by(count);
-                if lane.is_float() {
-                    let taps = taps.map(|row| row.map(|bits| f64::from(f32::from_bits(bits as u32))));
-                    for (weight, at) in transformed(taps).into_iter().zip(places) {
-                        to.as_chunks_mut().0[at] = (weight as f32 / 4.0).to_le_bytes();
-                    }
-                } else {
-                    for (weight, at) in transformed(taps).into_iter().zip(places) {
-                        to.as_chunks_mut().0[at] = (weight as i16).to_le_bytes();
-                    }
+            for pair in 0..count {
+                for (weight, at) in transformed(taps(bytes, pair)).into_iter().zip((pair..).step_by(count)) {
+                    to.as_chunks_mut().0[at] = (weight as i16).to_le_bytes();
                 }
             }
         };
-        let (source, strides, channels) = (b.buffer, b.strides.clone(), [inputs, outputs]);
+        let (source, strides, channels) = (self.identity_of(b.buffer)?, b.strides.clone(), [inputs, outputs]);
         let derivation = Derivation::Winograd { source, lane: b.lane, offset: b.offset, strides, channels };
         let buffer = self.derived(derivation, 16 * count * lane.size(), fill).ok()?;
         let at = Strided::dense(buffer, &[16, outputs, inputs], lane);
@@ -160,6 +148,6 @@ impl Lowering<'_> {
         gap.shape[3] = PITCH - 16;
         places.push(gap);
         let tiles = self.concat(places, 3);
-        self.store_dense(tiles, Role::Staging)
+        self.store_new(tiles, Role::Staging)
     }
 }

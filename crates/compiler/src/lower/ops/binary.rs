@@ -9,8 +9,7 @@ use super::{Lowered, Operation};
 use crate::formula::{Affine, Plane};
 use crate::library::Routine;
 use crate::loops::{Expr, Range};
-use crate::lower::Lowering;
-use crate::lower::array::Array;
+use crate::lower::array::{Array, ArrayBuilder};
 
 /// Below this many elements, proving a formula for a sum takes longer than it could save.
 const WORTH_A_PROOF: usize = 256;
@@ -89,104 +88,104 @@ fn plane(add: &Add, lane: Lane) -> Option<Affine> {
     Affine::of_plane(Plane { slopes, intercept, error }, [Range::of(lane); 2], bounds, exact)
 }
 
-impl Lowering<'_> {
-    pub(super) fn binary(&mut self, node: &Operation, op: BinaryOp, activation: Activation) -> Lowered {
-        let (operands, dtype, lane) = ([node.operand(0), node.operand(1)], node.result().dtype, node.lane());
-        if dtype.is_float() {
-            let bounds = if quant::clamps(op) {
-                quant::float_bounds(activation, dtype)
-            } else {
-                (f32::NEG_INFINITY, f32::INFINITY)
-            };
-            return Ok(self.map(operands, |[a, b]| {
-                float_function(op, a.widened(), b.widened()).clamp(bounds).narrowed(dtype)
-            }));
+pub(super) fn binary(
+    build: &mut ArrayBuilder,
+    node: &Operation,
+    op: BinaryOp,
+    activation: Activation,
+) -> Lowered {
+    let (operands, dtype, lane) = ([node.operand(0), node.operand(1)], node.result().dtype, node.lane());
+    if dtype.is_float() {
+        let bounds = if quant::clamps(op) {
+            quant::float_bounds(activation, dtype)
+        } else {
+            (f32::NEG_INFINITY, f32::INFINITY)
+        };
+        return Ok(build.map(operands, |[a, b]| {
+            float_function(op, a.widened(), b.widened()).clamp(bounds).narrowed(dtype)
+        }));
+    }
+    Ok(match IntegerBinary::new(op, activation, [node.types[0], node.types[1]], node.result()) {
+        IntegerBinary::Plain(min, max) => {
+            if matches!(op, BinaryOp::Div | BinaryOp::FloorDiv | BinaryOp::FloorMod | BinaryOp::Pow) {
+                build.may_fail(0);
+            }
+            build.map(operands, |[a, b]| integer_function(op, a, b).saturate(lane, Range::new(min, max)))
         }
-        Ok(match IntegerBinary::new(op, activation, [node.types[0], node.types[1]], node.result()) {
-            IntegerBinary::Plain(min, max) => {
-                if matches!(op, BinaryOp::Div | BinaryOp::FloorDiv | BinaryOp::FloorMod | BinaryOp::Pow) {
-                    self.may_fail(0);
-                }
-                self.map(operands, |[a, b]| integer_function(op, a, b).saturate(lane, Range::new(min, max)))
+        IntegerBinary::Add(add) => {
+            let is_worth_a_proof = lane.size() == 1 && node.result().elements() >= WORTH_A_PROOF;
+            match is_worth_a_proof.then(|| plane(&add, lane)).flatten() {
+                Some(formula) => build.map(operands, |operands| formula.apply(&operands, lane)),
+                None => build.map(operands, |[a, b]| {
+                    let (a, b) = (a.term(add.terms[0]), b.term(add.terms[1]));
+                    (if add.subtract { a - b } else { a + b })
+                        .rescale(add.multiplier)
+                        .finish(add.output, lane)
+                }),
             }
-            IntegerBinary::Add(add) => {
-                let is_worth_a_proof = lane.size() == 1 && node.result().elements() >= WORTH_A_PROOF;
-                match is_worth_a_proof.then(|| plane(&add, lane)).flatten() {
-                    Some(formula) => self.map(operands, |operands| formula.apply(&operands, lane)),
-                    None => self.map(operands, |[a, b]| {
-                        let (a, b) = (a.term(add.terms[0]), b.term(add.terms[1]));
-                        (if add.subtract { a - b } else { a + b })
-                            .rescale(add.multiplier)
-                            .finish(add.output, lane)
-                    }),
-                }
-            }
-            IntegerBinary::Shifted(add) => self.map(operands, |operands| {
-                let [a, b] = [0, 1].map(|side| operands[side].cast(Lane::I32).round_shift(add.shifts[side]));
-                (if add.subtract { a - b } else { a + b }).finish(add.output, lane)
-            }),
-            IntegerBinary::Mul(mul) => self.map(operands, |[a, b]| {
-                (a.centered(mul.zero_points[0]) * b.centered(mul.zero_points[1]))
-                    .rescale(mul.multiplier)
-                    .finish(mul.output, lane)
-            }),
-            IntegerBinary::NarrowingMul(output) => self.map(operands, |[a, b]| {
-                let product = (a.cast(Lane::I32) * b.cast(Lane::I32) + (1 << 14)) >> 15;
-                product.min(i32::from(i16::MAX)).round_shift(8).finish(output, lane)
-            }),
-            IntegerBinary::SquaredDifference(square) => self.map(operands, |[a, b]| {
-                let difference = a.term(square.terms[0]) - b.term(square.terms[1]);
-                (difference * difference).rescale(square.multiplier).finish(square.output, lane)
-            }),
-            IntegerBinary::Prelu(prelu) => self.map(operands, |[x, slope]| {
-                let (x, slope) = (x.centered(prelu.zero_points[0]), slope.centered(prelu.zero_points[1]));
-                x.select((x * slope).rescale(prelu.negative), x.rescale(prelu.positive))
-                    .finish(prelu.output, lane)
-            }),
-            IntegerBinary::Div(div) => {
-                self.may_fail(0);
-                let [a, b] = [0, 1]
-                    .map(|side| self.map([node.operand(side)], |[x]| x.centered(div.zero_points[side])));
-                let reciprocal = self.map([b.clone()], |[b]| {
-                    b.abs().max(1).reciprocal().unless(b.eq(0), Fault::DivisionByZero)
-                });
-                self.map([a, b, reciprocal], |[a, b, reciprocal]| a.quotient(b, reciprocal, &div, lane))
-            }
-        })
-    }
+        }
+        IntegerBinary::Shifted(add) => build.map(operands, |operands| {
+            let [a, b] = [0, 1].map(|side| operands[side].cast(Lane::I32).round_shift(add.shifts[side]));
+            (if add.subtract { a - b } else { a + b }).finish(add.output, lane)
+        }),
+        IntegerBinary::Mul(mul) => build.map(operands, |[a, b]| {
+            (a.centered(mul.zero_points[0]) * b.centered(mul.zero_points[1]))
+                .rescale(mul.multiplier)
+                .finish(mul.output, lane)
+        }),
+        IntegerBinary::NarrowingMul(output) => build.map(operands, |[a, b]| {
+            let product = (a.cast(Lane::I32) * b.cast(Lane::I32) + (1 << 14)) >> 15;
+            product.min(i32::from(i16::MAX)).round_shift(8).finish(output, lane)
+        }),
+        IntegerBinary::SquaredDifference(square) => build.map(operands, |[a, b]| {
+            let difference = a.term(square.terms[0]) - b.term(square.terms[1]);
+            (difference * difference).rescale(square.multiplier).finish(square.output, lane)
+        }),
+        IntegerBinary::Prelu(prelu) => build.map(operands, |[x, slope]| {
+            let (x, slope) = (x.centered(prelu.zero_points[0]), slope.centered(prelu.zero_points[1]));
+            x.select((x * slope).rescale(prelu.negative), x.rescale(prelu.positive))
+                .finish(prelu.output, lane)
+        }),
+        IntegerBinary::Div(div) => {
+            build.may_fail(0);
+            let [a, b] =
+                [0, 1].map(|side| build.map([node.operand(side)], |[x]| x.centered(div.zero_points[side])));
+            let reciprocal = build
+                .map([b.clone()], |[b]| b.abs().max(1).reciprocal().unless(b.eq(0), Fault::DivisionByZero));
+            build.map([a, b, reciprocal], |[a, b, reciprocal]| a.quotient(b, reciprocal, &div, lane))
+        }
+    })
+}
 
-    pub(super) fn compare(&mut self, node: &Operation, comparison: Comparison) -> Lowered {
-        let (dtype, terms) =
-            (node.types[0].dtype, quant::Compare::new(comparison, node.types[0], node.types[1]));
-        Ok(self.map([node.operand(0), node.operand(1)], |operands| {
-            let [a, b] = [0, 1].map(|side| match terms {
-                _ if dtype.is_float() => operands[side].widened(),
-                _ if dtype == fusenest_graph::DType::Bool => operands[side].min(1),
-                Some(compare) => operands[side].term(compare.terms[side]),
-                None => operands[side],
-            });
-            let holds = match comparison {
-                Comparison::Equal => a.eq(b),
-                Comparison::NotEqual => a.eq(b) ^ -1,
-                Comparison::Less => a.lt(b),
-                Comparison::LessEqual => a.le(b),
-                Comparison::Greater => a.gt(b),
-                Comparison::GreaterEqual => a.ge(b),
-            };
-            holds.boolean()
-        }))
-    }
+pub(super) fn compare(build: &mut ArrayBuilder, node: &Operation, comparison: Comparison) -> Lowered {
+    let (dtype, terms) = (node.types[0].dtype, quant::Compare::new(comparison, node.types[0], node.types[1]));
+    Ok(build.map([node.operand(0), node.operand(1)], |operands| {
+        let [a, b] = [0, 1].map(|side| match terms {
+            _ if dtype.is_float() => operands[side].widened(),
+            _ if dtype == fusenest_graph::DType::Bool => operands[side].min(1),
+            Some(compare) => operands[side].term(compare.terms[side]),
+            None => operands[side],
+        });
+        let holds = match comparison {
+            Comparison::Equal => a.eq(b),
+            Comparison::NotEqual => a.eq(b) ^ -1,
+            Comparison::Less => a.lt(b),
+            Comparison::LessEqual => a.le(b),
+            Comparison::Greater => a.gt(b),
+            Comparison::GreaterEqual => a.ge(b),
+        };
+        holds.boolean()
+    }))
+}
 
-    pub(super) fn add_all(&mut self, node: &Operation) -> Lowered {
-        let zero = Array::fill(&node.result().shape, node.lane(), 0);
-        Ok(node.operands.iter().fold(zero, |sum, x| self.map([sum, x.clone()], |[sum, x]| sum + x)))
-    }
+pub(super) fn add_all(build: &mut ArrayBuilder, node: &Operation) -> Lowered {
+    let zero = Array::fill(&node.result().shape, node.lane(), 0);
+    Ok(node.operands.iter().fold(zero, |sum, x| build.map([sum, x.clone()], |[sum, x]| sum + x)))
+}
 
-    pub(super) fn select(&mut self, node: &Operation, by_row: bool) -> Lowered {
-        let shape = geometry::condition_shape(&node.types[0].shape, node.result().rank(), by_row);
-        let condition = self.reshape(node.operand(0), &shape);
-        Ok(self.map([condition, node.operand(1), node.operand(2)], |[condition, a, b]| {
-            condition.eq(0).select(b, a)
-        }))
-    }
+pub(super) fn select(build: &mut ArrayBuilder, node: &Operation, by_row: bool) -> Lowered {
+    let shape = geometry::condition_shape(&node.types[0].shape, node.result().rank(), by_row);
+    let condition = build.reshape(node.operand(0), &shape);
+    Ok(build
+        .map([condition, node.operand(1), node.operand(2)], |[condition, a, b]| condition.eq(0).select(b, a)))
 }

@@ -1,12 +1,13 @@
 //! The functions of [`fusenest_graph::fixed`] whose arguments have too many values for a table.
 
+use fusenest_graph::fixed::q31::{
+    FOURTH_ROOT_OF_HALF, LN_2, LOG_DENOMINATOR, LOG_NUMERATOR, RECIPROCAL_INTERCEPT, RECIPROCAL_SLOPE,
+    SQRT_HALF,
+};
 use fusenest_graph::quant::Div;
 use fusenest_kernel::{Binary, Lane};
 
 use crate::loops::{Expr, Range};
-
-/// `√½` in Q31.
-const SQRT_HALF: i32 = 1_518_500_250;
 
 impl Expr<'_> {
     /// The index of the highest bit of a positive `I32`.
@@ -41,10 +42,11 @@ impl Expr<'_> {
     /// As [`fusenest_graph::fixed::reciprocal`].
     pub(super) fn reciprocal(self) -> Self {
         let half = self.normalized();
-        let refined = (0..3).fold(half.mul_round_high(-1_010_580_540) + 1_515_870_810, |estimate, _| {
-            let error = self.like(1 << 29) - half.mul_round_high(estimate);
-            estimate + estimate.mul_round_high(error).saturating_shl(2)
-        });
+        let refined =
+            (0..3).fold(half.mul_round_high(RECIPROCAL_SLOPE) + RECIPROCAL_INTERCEPT, |estimate, _| {
+                let error = self.like(1 << 29) - half.mul_round_high(estimate);
+                estimate + estimate.mul_round_high(error).saturating_shl(2)
+            });
         refined.saturating_shl(1)
     }
 
@@ -64,7 +66,6 @@ impl Expr<'_> {
 
     /// As [`fusenest_graph::fixed::log_of_sum`].
     pub(super) fn log_of_sum(self) -> Self {
-        const FOURTH_ROOT_OF_HALF: i32 = 1_805_811_301;
         let (plain, bit, scaled_bit) =
             (self.normalized(), self.highest_bit(), self.mul_round_high(SQRT_HALF).highest_bit());
         let scaled = scaled_bit.eq(bit).select(plain, i32::MAX);
@@ -74,12 +75,11 @@ impl Expr<'_> {
         let mean = (rest >> 1) + (FOURTH_ROOT_OF_HALF / 2 + 1);
         let q = (rest - FOURTH_ROOT_OF_HALF) << 1;
         let square = q.mul_round_high(q);
-        let numerator = q.mul_round_high(rest) + q.mul_round_high(square).mul_round_high(117_049_297);
-        let denominator = mean.mul_round_high(q + square.mul_round_high(127_690_142) + 1_057_819_769)
-            + q.mul_round_high(638_450_708);
+        let numerator = q.mul_round_high(rest) + q.mul_round_high(square).mul_round_high(LOG_NUMERATOR);
+        let [a, b, c] = LOG_DENOMINATOR;
+        let denominator = mean.mul_round_high(q + square.mul_round_high(b) + a) + q.mul_round_high(c);
         let inverse = ((denominator >> 1) + (1 << 30)).reciprocal();
-        (power.mul_round_high(1_488_522_236) + numerator.round_shift(6).mul_round_high(inverse))
-            .saturating_shl(1)
+        (power.mul_round_high(LN_2) + numerator.round_shift(6).mul_round_high(inverse)).saturating_shl(1)
     }
 
     /// As [`Div::apply`] on centered values, given the [`reciprocal`](Self::reciprocal) of the

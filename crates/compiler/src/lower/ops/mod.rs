@@ -1,4 +1,12 @@
 //! Each operator as a few primitives on arrays.
+//!
+//! An operator is a function from an [`Operation`] to its results. It sees the program only through an
+//! [`ArrayBuilder`], and says `share` of what it reads twice. An average, for one, is
+//!
+//! ```text
+//! let total = build.reduce(x, axes, Binary::Add, float(0.0), node.order());
+//! build.map([total], |[total]| total / count)
+//! ```
 
 mod arithmetic;
 mod binary;
@@ -18,22 +26,22 @@ mod unary;
 mod window;
 
 use fusenest_graph::{Op, OpError, Tensor, TensorType, geometry};
-use fusenest_kernel::Lane;
+use fusenest_kernel::{Lane, Target};
+use unary::Maths;
 
-use super::Lowering;
-use super::array::{Array, lane_of};
+use super::array::{Array, ArrayBuilder, Order, lane_of};
+use super::reasons::Unlowered;
+use super::tables::LookupTables;
 
-/// Some lowerings make constants with an entry for each index of an axis. Those of long axes must not
-/// add up to more than this in one model.
-const MAX_LISTED: usize = 1 << 23;
+/// Constants with an entry for each index of a longer axis are rationed.
 const LONG_AXIS: usize = 1 << 12;
 
 /// A result, or why the interpreter has to compute it.
-type Lowered<T = Array> = Result<T, &'static str>;
+type Lowered<T = Array> = Result<T, Unlowered>;
 
 /// The shape rules have accepted the node, so its geometry cannot fail.
 fn checked<T>(geometry: Result<T, OpError>) -> Lowered<T> {
-    geometry.map_err(|_| "its parameters are invalid")
+    geometry.map_err(|_| Unlowered::Invalid)
 }
 
 /// A node whose results are not all empty.
@@ -44,6 +52,9 @@ pub(super) struct Operation<'a> {
     pub constants: Vec<Option<Tensor>>,
     pub operands: Vec<Array>,
     pub results: Vec<&'a TensorType>,
+    /// Whether its floats must equal the interpreter's, because integers depend on them.
+    pub is_exact: bool,
+    pub target: Target,
 }
 
 impl Operation<'_> {
@@ -53,10 +64,7 @@ impl Operation<'_> {
 
     /// The integers of an operand that holds axes, sizes or offsets.
     fn parameter(&self, index: usize) -> Lowered<Vec<i64>> {
-        self.constants[index]
-            .as_ref()
-            .map(Tensor::integers)
-            .ok_or("its axes or offsets are computed at run time")
+        self.constants[index].as_ref().map(Tensor::integers).ok_or(Unlowered::ComputedParameters)
     }
 
     /// The axis of the first operand that another one names.
@@ -71,122 +79,129 @@ impl Operation<'_> {
     fn lane(&self) -> Lane {
         lane_of(self.result().dtype)
     }
+
+    /// The order of its float sums.
+    fn order(&self) -> Order {
+        if self.is_exact { Order::Reference } else { Order::Any }
+    }
+
+    /// Its float functions.
+    fn maths(&self) -> Maths {
+        if self.is_exact { Maths::EXACT } else { Maths::approximate(self.target) }
+    }
 }
 
-impl Lowering<'_> {
-    pub(super) fn operation(&mut self, node: &Operation) -> Lowered<Vec<Array>> {
-        let results = self.elements(node)?.into_iter().zip(&node.results);
-        Ok(results.map(|(x, ty)| self.reshape(x, &ty.shape)).collect())
-    }
+pub(super) fn lower(
+    build: &mut ArrayBuilder,
+    tables: &mut LookupTables,
+    node: &Operation,
+) -> Lowered<Vec<Array>> {
+    let results = elements(build, tables, node)?.into_iter().zip(&node.results);
+    Ok(results.map(|(x, ty)| build.reshape(x, &ty.shape)).collect())
+}
 
-    /// The elements of each result, in any shape.
-    fn elements(&mut self, node: &Operation) -> Lowered<Vec<Array>> {
-        let takes_empty = |index: usize| match node.op {
-            Op::Concat { .. } | Op::Pad | Op::SpaceToBatch | Op::UpdateSlice | Op::Shape => true,
-            Op::Lstm(_) | Op::Gru(_) => true,
-            Op::GatherNd => index == 1,
-            op => op.is_parameter(index),
-        };
-        if (0..node.types.len()).any(|index| node.types[index].elements() == 0 && !takes_empty(index)) {
-            return Err("it reads an empty operand");
+/// The elements of each result, in any shape.
+fn elements(build: &mut ArrayBuilder, tables: &mut LookupTables, node: &Operation) -> Lowered<Vec<Array>> {
+    let takes_empty = |index: usize| match node.op {
+        Op::Concat { .. } | Op::Pad | Op::SpaceToBatch | Op::UpdateSlice | Op::Shape => true,
+        Op::Lstm(_) | Op::Gru(_) => true,
+        Op::GatherNd => index == 1,
+        op => op.is_parameter(index),
+    };
+    if (0..node.types.len()).any(|index| node.types[index].elements() == 0 && !takes_empty(index)) {
+        return Err(Unlowered::EmptyOperand);
+    }
+    build.may_list(listed_entries(node))?;
+    let result = match *node.op {
+        Op::Unary(op) => unary::unary(build, tables, node, op),
+        Op::Binary(op, activation) => binary::binary(build, node, op, activation),
+        Op::Compare(comparison) => binary::compare(build, node, comparison),
+        Op::AddN => binary::add_all(build, node),
+        Op::Select { by_row } => binary::select(build, node, by_row),
+        Op::Cast => convert::cast(build, node),
+        Op::Quantize => convert::quantize(build, node),
+        Op::Dequantize => convert::dequantize(build, node),
+
+        Op::Concat { axis, activation, .. } => movement::concatenate(build, node, axis, activation),
+        Op::Stack { axis } => movement::stack(build, node, axis),
+        Op::Unstack { axis } => {
+            return movement::split(build, node, checked(geometry::axis(axis, node.types[0].rank()))?);
         }
-        self.may_list(node)?;
-        let result = match *node.op {
-            Op::Unary(op) => self.unary(node, op),
-            Op::Binary(op, activation) => self.binary(node, op, activation),
-            Op::Compare(comparison) => self.compare(node, comparison),
-            Op::AddN => self.add_all(node),
-            Op::Select { by_row } => self.select(node, by_row),
-            Op::Cast => self.cast(node),
-            Op::Quantize => self.quantize(node),
-            Op::Dequantize => self.dequantize(node),
+        Op::Split => return movement::split(build, node, node.axis(1)?),
+        Op::SplitSizes => return movement::split(build, node, node.axis(2)?),
+        Op::Reshape | Op::Squeeze { .. } | Op::ExpandDims => Ok(node.operand(0)),
+        Op::Transpose => movement::transpose(node),
+        Op::Slice => movement::plain_slice(build, node),
+        Op::StridedSlice(masks) => movement::strided_slice(build, node, masks),
+        Op::Reverse => movement::reverse(build, node),
+        Op::Pad => movement::constant_pad(build, node),
+        Op::MirrorPad { symmetric } => movement::mirror_pad(build, node, symmetric),
+        Op::Tile => Ok(movement::tile(build, node)),
+        Op::BroadcastTo => Ok(build.broadcast(node.operand(0), &node.result().shape)),
+        Op::SpaceToDepth { block } => Ok(movement::space_to_depth(build, node, block)),
+        Op::DepthToSpace { block } => Ok(movement::depth_to_space(build, node, block)),
+        Op::SpaceToBatch => movement::space_to_batch(build, node),
+        Op::BatchToSpace => movement::batch_to_space(build, node),
 
-            Op::Concat { axis, activation, .. } => self.concatenate(node, axis, activation),
-            Op::Stack { axis } => self.stack(node, axis),
-            Op::Unstack { axis } => {
-                return self.split(node, checked(geometry::axis(axis, node.types[0].rank()))?);
-            }
-            Op::Split => return self.split(node, node.axis(1)?),
-            Op::SplitSizes => return self.split(node, node.axis(2)?),
-            Op::Reshape | Op::Squeeze { .. } | Op::ExpandDims => Ok(node.operand(0)),
-            Op::Transpose => self.transpose(node),
-            Op::Slice => self.plain_slice(node),
-            Op::StridedSlice(masks) => self.strided_slice(node, masks),
-            Op::Reverse => self.reverse(node),
-            Op::Pad => self.constant_pad(node),
-            Op::MirrorPad { symmetric } => self.mirror_pad(node, symmetric),
-            Op::Tile => Ok(self.tile(node)),
-            Op::BroadcastTo => Ok(self.broadcast(node.operand(0), &node.result().shape)),
-            Op::SpaceToDepth { block } => Ok(self.space_to_depth(node, block)),
-            Op::DepthToSpace { block } => Ok(self.depth_to_space(node, block)),
-            Op::SpaceToBatch => self.space_to_batch(node),
-            Op::BatchToSpace => self.batch_to_space(node),
+        Op::Gather { axis, batch_dims } => indexing::gather(build, node, axis, batch_dims),
+        Op::GatherNd => Ok(indexing::gather_nd(build, node)),
+        Op::UpdateSlice => Ok(indexing::update_slice(build, node)),
+        Op::UpdateAt { axis } => Ok(indexing::update_at(build, node, axis)),
+        Op::OneHot { axis } => indexing::one_hot(build, node, axis),
+        Op::Shape => {
+            let sizes = node.types[0].shape.iter().map(|&size| size as i64);
+            Ok(build.values(&node.result().shape, node.lane(), sizes))
+        }
+        Op::Range => scan::range(build, node),
+        Op::Fill => Ok(movement::fill(build, node)),
+        Op::ZerosLike => Ok(Array::fill(&node.result().shape, node.lane(), 0)),
 
-            Op::Gather { axis, batch_dims } => self.gather(node, axis, batch_dims),
-            Op::GatherNd => Ok(self.gather_nd(node)),
-            Op::UpdateSlice => Ok(self.update_slice(node)),
-            Op::UpdateAt { axis } => Ok(self.update_at(node, axis)),
-            Op::OneHot { axis } => self.one_hot(node, axis),
-            Op::Shape => {
-                let sizes = node.types[0].shape.iter().map(|&size| size as i64);
-                Ok(self.values(&node.result().shape, node.lane(), sizes))
-            }
-            Op::Range => self.range(node),
-            Op::Fill => Ok(self.fill(node)),
-            Op::ZerosLike => Ok(Array::fill(&node.result().shape, node.lane(), 0)),
+        Op::Reduce { op, .. } => reduce::reduce_axes(build, node, op),
+        Op::ArgMax | Op::ArgMin => reduce::arg_extreme(build, node),
+        Op::CumSum { exclusive, reverse } => scan::cumulative_sum(build, node, exclusive, reverse),
+        Op::Softmax { beta } => Ok(rows::softmax(build, node, beta)),
+        Op::LogSoftmax => Ok(rows::log_softmax(build, node)),
+        Op::L2Normalize => Ok(rows::l2_normalize(build, node)),
 
-            Op::Reduce { op, .. } => self.reduce_axes(node, op),
-            Op::ArgMax | Op::ArgMin => self.arg_extreme(node),
-            Op::CumSum { exclusive, reverse } => self.cumulative_sum(node, exclusive, reverse),
-            Op::Softmax { beta } => Ok(self.softmax(node, beta)),
-            Op::LogSoftmax => Ok(self.log_softmax(node)),
-            Op::L2Normalize => Ok(self.l2_normalize(node)),
+        Op::Conv { window, .. } | Op::DepthwiseConv { window, .. } => {
+            product::convolution(build, node, window)
+        }
+        Op::TransposeConv { window, .. } => product::transposed_convolution(build, node, window),
+        Op::FullyConnected { .. } => product::fully_connected(build, node),
+        Op::BatchMatMul { transpose_a, transpose_b, .. } => {
+            product::batch_matmul(build, node, [transpose_a, transpose_b])
+        }
+        Op::Pool { op, size, window, activation } => pool::pool(build, node, op, size, window, activation),
+        Op::Resize { op, align_corners, half_pixel_centers } => {
+            Ok(resize::resize(build, node, op, align_corners, half_pixel_centers))
+        }
 
-            Op::Conv { window, .. } | Op::DepthwiseConv { window, .. } => self.convolution(node, window),
-            Op::TransposeConv { window, .. } => self.transposed_convolution(node, window),
-            Op::FullyConnected { .. } => self.fully_connected(node),
-            Op::BatchMatMul { transpose_a, transpose_b, .. } => {
-                self.batch_matmul(node, [transpose_a, transpose_b])
-            }
-            Op::Pool { op, size, window, activation } => self.pool(node, op, size, window, activation),
-            Op::Resize { op, align_corners, half_pixel_centers } => {
-                Ok(self.resize(node, op, align_corners, half_pixel_centers))
-            }
+        Op::Lstm(ref lstm) => return recurrent::lstm(build, node, lstm),
+        Op::Svdf { rank, activation, asymmetric_inputs } => {
+            return recurrent::svdf(build, node, rank, activation, asymmetric_inputs);
+        }
+        Op::Gru(ref gru) => recurrent::gru(build, node, gru),
 
-            Op::Lstm(ref lstm) => return self.lstm(node, lstm),
-            Op::Svdf { rank, activation, asymmetric_inputs } => {
-                return self.svdf(node, rank, activation, asymmetric_inputs);
-            }
-            Op::Gru(ref gru) => self.gru(node, gru),
+        Op::TopK | Op::DetectionPostProcess(_) => Err(Unlowered::DataDependent),
+        Op::ReadVariable(_)
+        | Op::AssignVariable(_)
+        | Op::If { .. }
+        | Op::While { .. }
+        | Op::CallOnce(_)
+        | Op::Unsupported { .. } => Err(Unlowered::Invalid),
+    };
+    Ok(vec![result?])
+}
 
-            Op::TopK | Op::DetectionPostProcess(_) => Err("its work depends on the data"),
-            Op::ReadVariable(_)
-            | Op::AssignVariable(_)
-            | Op::If { .. }
-            | Op::While { .. }
-            | Op::CallOnce(_)
-            | Op::Unsupported { .. } => Err("it is no function of its operands"),
-        };
-        Ok(vec![result?])
-    }
-
-    /// Keeps the time and the memory of compiling bounded.
-    fn may_list(&mut self, node: &Operation) -> Lowered<()> {
-        let shape = &node.result().shape;
-        let axes = match node.op {
-            Op::Resize { .. } => &shape[1..3],
-            Op::OneHot { .. } => shape,
-            Op::ArgMax | Op::ArgMin => &node.types[0].shape,
-            op if op.product().is_some() => &shape[shape.len().saturating_sub(1)..],
-            _ => &[],
-        };
-        let listed = self.listed + axes.iter().filter(|&&size| size > LONG_AXIS).sum::<usize>();
-        self.listed = (listed <= MAX_LISTED).then_some(listed).ok_or("one of its axes is too long")?;
-        Ok(())
-    }
-
-    /// Notes that the operator can fail a run, perhaps by an index into an axis of this `size`.
-    fn may_fail(&mut self, size: usize) {
-        self.notes.fallible.extend(self.origin.map(|origin| (origin, size)));
-    }
+/// The entries of the constants that it makes for each index of its long axes.
+fn listed_entries(node: &Operation) -> usize {
+    let shape = &node.result().shape;
+    let axes = match node.op {
+        Op::Resize { .. } => &shape[1..3],
+        Op::OneHot { .. } => shape,
+        Op::ArgMax | Op::ArgMin => &node.types[0].shape,
+        op if op.product().is_some() => &shape[shape.len().saturating_sub(1)..],
+        _ => &[],
+    };
+    axes.iter().filter(|&&size| size > LONG_AXIS).sum()
 }

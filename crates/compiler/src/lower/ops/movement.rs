@@ -4,141 +4,139 @@ use fusenest_graph::geometry::{self, Span};
 use fusenest_graph::op::{Activation, SliceMasks};
 use fusenest_graph::{Tensor, quant};
 
+use super::indexing::slice_at;
 use super::{Lowered, Operation, checked};
 use crate::loops::Range;
-use crate::lower::Lowering;
-use crate::lower::array::Array;
+use crate::lower::array::{Array, ArrayBuilder};
+use crate::lower::tables::look_up;
 
-impl Lowering<'_> {
-    pub(super) fn concatenate(&mut self, node: &Operation, axis: i32, activation: Activation) -> Lowered {
-        let (result, lane) = (node.result(), node.lane());
-        let rescaled = |(x, ty): (&Array, _)| {
-            let table = quant::concat_table(ty, result)
-                .and_then(|table| Tensor::from_slice(result.with_shape([256]), &table));
-            let x = if x.shape.is_empty() { x.clone().with_axis(0) } else { x.clone() };
-            table.map_or(x.clone(), |table| self.look_up(x, &table))
-        };
-        let operands = node.operands.iter().zip(node.types.iter().copied()).map(rescaled).collect();
-        let joined = self.concat(operands, checked(geometry::axis(axis, result.rank()))?);
-        if activation == Activation::None {
-            return Ok(joined);
+pub(super) fn concatenate(
+    build: &mut ArrayBuilder,
+    node: &Operation,
+    axis: i32,
+    activation: Activation,
+) -> Lowered {
+    let (result, lane) = (node.result(), node.lane());
+    let rescaled = |(x, ty): (&Array, _)| {
+        let table = quant::concat_table(ty, result)
+            .and_then(|table| Tensor::from_slice(result.with_shape([256]), &table));
+        let x = if x.shape.is_empty() { x.clone().with_axis(0) } else { x.clone() };
+        table.map_or(x.clone(), |table| look_up(build, x, &table))
+    };
+    let operands = node.operands.iter().zip(node.types.iter().copied()).map(rescaled).collect();
+    let joined = build.concat(operands, checked(geometry::axis(axis, result.rank()))?);
+    if activation == Activation::None {
+        return Ok(joined);
+    }
+    let (min, max) = quant::integer_bounds(activation, result);
+    Ok(build.map([joined], |[x]| match result.dtype {
+        dtype if dtype.is_float() => {
+            x.widened().clamp(quant::float_bounds(activation, dtype)).narrowed(dtype)
         }
-        let (min, max) = quant::integer_bounds(activation, result);
-        Ok(self.map([joined], |[x]| match result.dtype {
-            dtype if dtype.is_float() => {
-                x.widened().clamp(quant::float_bounds(activation, dtype)).narrowed(dtype)
-            }
-            _ => x.saturate(lane, Range::new(min, max)),
-        }))
-    }
+        _ => x.saturate(lane, Range::new(min, max)),
+    }))
+}
 
-    pub(super) fn stack(&mut self, node: &Operation, axis: i32) -> Lowered {
-        let axis = checked(geometry::axis(axis, node.result().rank()))?;
-        Ok(self.concat(node.operands.iter().map(|x| x.clone().with_axis(axis)).collect(), axis))
-    }
+pub(super) fn stack(build: &mut ArrayBuilder, node: &Operation, axis: i32) -> Lowered {
+    let axis = checked(geometry::axis(axis, node.result().rank()))?;
+    Ok(build.concat(node.operands.iter().map(|x| x.clone().with_axis(axis)).collect(), axis))
+}
 
-    /// An operand that several slices are taken of.
-    fn shared(&mut self, x: Array) -> Array {
-        if x.has_reduction() { self.stored(x, "it is a reduction, and is taken apart") } else { x }
-    }
+/// Split and unstack.
+pub(super) fn split(build: &mut ArrayBuilder, node: &Operation, axis: usize) -> Lowered<Vec<Array>> {
+    let (x, mut start) = (build.share_slices(node.operand(0)), 0);
+    let part = |result: &&fusenest_graph::TensorType| {
+        let len = result.elements() / (x.elements() / x.shape[axis]);
+        start += len;
+        let part = build.slice(x.clone(), axis, Span { start: start - len, step: 1, len });
+        build.reshape(part, &result.shape)
+    };
+    Ok(node.results.iter().map(part).collect())
+}
 
-    /// Split and unstack.
-    pub(super) fn split(&mut self, node: &Operation, axis: usize) -> Lowered<Vec<Array>> {
-        let (x, mut start) = (self.shared(node.operand(0)), 0);
-        let part = |result: &&fusenest_graph::TensorType| {
-            let len = result.elements() / (x.elements() / x.shape[axis]);
-            start += len;
-            let part = self.slice(x.clone(), axis, Span { start: start - len, step: 1, len });
-            self.reshape(part, &result.shape)
-        };
-        Ok(node.results.iter().map(part).collect())
-    }
+pub(super) fn transpose(node: &Operation) -> Lowered {
+    Ok(node
+        .operand(0)
+        .transposed(&checked(geometry::permutation(&node.parameter(1)?, node.types[0].rank()))?))
+}
 
-    pub(super) fn transpose(&mut self, node: &Operation) -> Lowered {
-        Ok(node
-            .operand(0)
-            .transposed(&checked(geometry::permutation(&node.parameter(1)?, node.types[0].rank()))?))
-    }
+pub(super) fn plain_slice(build: &mut ArrayBuilder, node: &Operation) -> Lowered {
+    let Ok(begin) = node.parameter(1) else { return Ok(slice_at(build, node)) };
+    let spans = checked(geometry::slice(&node.types[0].shape, &begin, &node.parameter(2)?))?;
+    Ok(build.slices(node.operand(0), spans))
+}
 
-    pub(super) fn plain_slice(&mut self, node: &Operation) -> Lowered {
-        let Ok(begin) = node.parameter(1) else { return Ok(self.slice_at(node)) };
-        let spans = checked(geometry::slice(&node.types[0].shape, &begin, &node.parameter(2)?))?;
-        Ok(self.slices(node.operand(0), spans))
-    }
+pub(super) fn strided_slice(build: &mut ArrayBuilder, node: &Operation, masks: SliceMasks) -> Lowered {
+    let [begin, end, strides] = [node.parameter(1)?, node.parameter(2)?, node.parameter(3)?];
+    let (spans, _) = checked(geometry::strided_slice(&node.types[0].shape, &begin, &end, &strides, masks))?;
+    Ok(build.slices(node.operand(0), spans))
+}
 
-    pub(super) fn strided_slice(&mut self, node: &Operation, masks: SliceMasks) -> Lowered {
-        let [begin, end, strides] = [node.parameter(1)?, node.parameter(2)?, node.parameter(3)?];
-        let (spans, _) =
-            checked(geometry::strided_slice(&node.types[0].shape, &begin, &end, &strides, masks))?;
-        Ok(self.slices(node.operand(0), spans))
-    }
+pub(super) fn reverse(build: &mut ArrayBuilder, node: &Operation) -> Lowered {
+    let shape = &node.types[0].shape;
+    let reversed = checked(geometry::axis_set(&node.parameter(1)?, shape.len()))?;
+    let span = |(&size, reversed)| if reversed { Span::reversed(size) } else { Span::all(size) };
+    Ok(build.slices(node.operand(0), shape.iter().zip(reversed).map(span)))
+}
 
-    pub(super) fn reverse(&mut self, node: &Operation) -> Lowered {
-        let shape = &node.types[0].shape;
-        let reversed = checked(geometry::axis_set(&node.parameter(1)?, shape.len()))?;
-        let span = |(&size, reversed)| if reversed { Span::reversed(size) } else { Span::all(size) };
-        Ok(self.slices(node.operand(0), shape.iter().zip(reversed).map(span)))
-    }
+pub(super) fn constant_pad(build: &mut ArrayBuilder, node: &Operation) -> Lowered {
+    let paddings = checked(geometry::paddings(&node.parameter(1)?, node.types[0].rank()))?;
+    let fill = node.operands.get(2).cloned().unwrap_or_else(|| zero(node));
+    let fill = build.reshape(fill, &[]);
+    Ok(build.pad(node.operand(0), &paddings, &fill))
+}
 
-    pub(super) fn constant_pad(&mut self, node: &Operation) -> Lowered {
-        let paddings = checked(geometry::paddings(&node.parameter(1)?, node.types[0].rank()))?;
-        let fill = node.operands.get(2).cloned().unwrap_or_else(|| zero(node));
-        let fill = self.reshape(fill, &[]);
-        Ok(self.pad(node.operand(0), &paddings, &fill))
+pub(super) fn mirror_pad(build: &mut ArrayBuilder, node: &Operation, symmetric: bool) -> Lowered {
+    let paddings = checked(geometry::paddings(&node.parameter(1)?, node.types[0].rank()))?;
+    let mut x = build.share_slices(node.operand(0));
+    for (axis, padding) in paddings.into_iter().enumerate().rev() {
+        let spans = checked(geometry::mirror(x.shape[axis], padding, symmetric))?;
+        let runs = spans.map(|span| build.slice(x.clone(), axis, span));
+        x = build.concat(runs.into(), axis);
     }
+    Ok(x)
+}
 
-    pub(super) fn mirror_pad(&mut self, node: &Operation, symmetric: bool) -> Lowered {
-        let paddings = checked(geometry::paddings(&node.parameter(1)?, node.types[0].rank()))?;
-        let mut x = self.shared(node.operand(0));
-        for (axis, padding) in paddings.into_iter().enumerate().rev() {
-            let spans = checked(geometry::mirror(x.shape[axis], padding, symmetric))?;
-            let runs = spans.map(|span| self.slice(x.clone(), axis, span));
-            x = self.concat(runs.into(), axis);
-        }
-        Ok(x)
-    }
+/// Each axis becomes two, and the operand is broadcast along the outer ones.
+pub(super) fn tile(build: &mut ArrayBuilder, node: &Operation) -> Array {
+    let sizes = node.types[0].shape.iter().zip(&node.result().shape);
+    let tiled: Vec<_> = sizes.flat_map(|(&size, &whole)| [whole / size, size]).collect();
+    let once = (0..node.types[0].rank()).rev().fold(node.operand(0), Array::with_axis);
+    build.broadcast(once, &tiled)
+}
 
-    /// Each axis becomes two, and the operand is broadcast along the outer ones.
-    pub(super) fn tile(&mut self, node: &Operation) -> Array {
-        let sizes = node.types[0].shape.iter().zip(&node.result().shape);
-        let tiled: Vec<_> = sizes.flat_map(|(&size, &whole)| [whole / size, size]).collect();
-        let once = (0..node.types[0].rank()).rev().fold(node.operand(0), Array::with_axis);
-        self.broadcast(once, &tiled)
-    }
+pub(super) fn fill(build: &mut ArrayBuilder, node: &Operation) -> Array {
+    let value = build.reshape(node.operand(1), &[]);
+    build.broadcast(value, &node.result().shape)
+}
 
-    pub(super) fn fill(&mut self, node: &Operation) -> Array {
-        let value = self.reshape(node.operand(1), &[]);
-        self.broadcast(value, &node.result().shape)
-    }
+pub(super) fn space_to_depth(build: &mut ArrayBuilder, node: &Operation, block: usize) -> Array {
+    let shape = &node.types[0].shape;
+    let blocks = [shape[0], shape[1] / block, block, shape[2] / block, block, shape[3]];
+    build.reshape(node.operand(0), &blocks).transposed(&[0, 1, 3, 2, 4, 5])
+}
 
-    pub(super) fn space_to_depth(&mut self, node: &Operation, block: usize) -> Array {
-        let shape = &node.types[0].shape;
-        let blocks = [shape[0], shape[1] / block, block, shape[2] / block, block, shape[3]];
-        self.reshape(node.operand(0), &blocks).transposed(&[0, 1, 3, 2, 4, 5])
-    }
+pub(super) fn depth_to_space(build: &mut ArrayBuilder, node: &Operation, block: usize) -> Array {
+    let blocks = [&node.types[0].shape[..3], &[block, block, node.result().shape[3]]].concat();
+    build.reshape(node.operand(0), &blocks).transposed(&[0, 1, 3, 2, 4, 5])
+}
 
-    pub(super) fn depth_to_space(&mut self, node: &Operation, block: usize) -> Array {
-        let blocks = [&node.types[0].shape[..3], &[block, block, node.result().shape[3]]].concat();
-        self.reshape(node.operand(0), &blocks).transposed(&[0, 1, 3, 2, 4, 5])
-    }
+pub(super) fn space_to_batch(build: &mut ArrayBuilder, node: &Operation) -> Lowered {
+    let Blocks { margins, spread, order } =
+        Blocks::new(node, node.result().shape.as_slice(), node.types[0].shape[0])?;
+    let padded = build.pad(node.operand(0), &margins, &zero(node));
+    Ok(build.reshape(padded, &spread).transposed(&order))
+}
 
-    pub(super) fn space_to_batch(&mut self, node: &Operation) -> Lowered {
-        let Blocks { margins, spread, order } =
-            Blocks::new(node, node.result().shape.as_slice(), node.types[0].shape[0])?;
-        let padded = self.pad(node.operand(0), &margins, &zero(node));
-        Ok(self.reshape(padded, &spread).transposed(&order))
-    }
-
-    pub(super) fn batch_to_space(&mut self, node: &Operation) -> Lowered {
-        let shape = &node.result().shape;
-        let Blocks { margins, spread, order } = Blocks::new(node, &node.types[0].shape, shape[0])?;
-        let gathered: Vec<_> = order.iter().map(|&axis| spread[axis]).collect();
-        let inverse: Vec<_> =
-            (0..order.len()).filter_map(|axis| order.iter().position(|&other| other == axis)).collect();
-        let x = self.reshape(node.operand(0), &gathered).transposed(&inverse);
-        let x = self.reshape(x, &geometry::padded(shape, &margins));
-        Ok(self.slices(x, shape.iter().zip(margins).map(|(&len, [start, _])| Span { start, step: 1, len })))
-    }
+pub(super) fn batch_to_space(build: &mut ArrayBuilder, node: &Operation) -> Lowered {
+    let shape = &node.result().shape;
+    let Blocks { margins, spread, order } = Blocks::new(node, &node.types[0].shape, shape[0])?;
+    let gathered: Vec<_> = order.iter().map(|&axis| spread[axis]).collect();
+    let inverse: Vec<_> =
+        (0..order.len()).filter_map(|axis| order.iter().position(|&other| other == axis)).collect();
+    let x = build.reshape(node.operand(0), &gathered).transposed(&inverse);
+    let x = build.reshape(x, &geometry::padded(shape, &margins));
+    Ok(build.slices(x, shape.iter().zip(margins).map(|(&len, [start, _])| Span { start, step: 1, len })))
 }
 
 /// The stored value of zero in the result.

@@ -5,75 +5,75 @@ use fusenest_graph::op::{Activation, PoolOp, Window};
 use fusenest_graph::{DType, geometry, quant};
 use fusenest_kernel::{Binary, Lane, Unary};
 
+use super::reduce::{extreme_along, sum_along};
+use super::window::sliding_windows;
 use super::{LONG_AXIS, Lowered, Operation, checked};
 use crate::loops::Range;
-use crate::lower::Lowering;
-use crate::lower::array::Array;
+use crate::lower::array::{Array, ArrayBuilder, Order};
 
 const TAPS: [bool; 6] = [false, false, false, true, true, false];
 
-impl Lowering<'_> {
-    /// How many taps lie inside the axis at each position. Of a long axis only the ends are listed.
-    fn tap_counts(&mut self, axis: WindowAxis) -> Array {
-        let count = |position: usize| axis.taps_at(position).len() as i64;
-        if axis.output <= LONG_AXIS {
-            return self.values(&[axis.output], Lane::I32, (0..axis.output).map(count));
-        }
-        let is_clipped = |&position: &usize| count(position) < axis.taps as i64;
-        let start = (0..axis.output).take_while(is_clipped).count();
-        let end = axis.output - (start..axis.output).rev().take_while(is_clipped).count();
-        let [head, tail] =
-            [0..start, end..axis.output].map(|run| self.values(&[run.len()], Lane::I32, run.map(count)));
-        self.concat(vec![head, Array::fill(&[end - start], Lane::I32, axis.taps as i64), tail], 0)
+/// How many taps lie inside the axis at each position. Of a long axis only the ends are listed.
+fn tap_counts(build: &mut ArrayBuilder, axis: WindowAxis) -> Array {
+    let count = |position: usize| axis.taps_at(position).len() as i64;
+    if axis.output <= LONG_AXIS {
+        return build.values(&[axis.output], Lane::I32, (0..axis.output).map(count));
+    }
+    let is_clipped = |&position: &usize| count(position) < axis.taps as i64;
+    let start = (0..axis.output).take_while(is_clipped).count();
+    let end = axis.output - (start..axis.output).rev().take_while(is_clipped).count();
+    let [head, tail] =
+        [0..start, end..axis.output].map(|run| build.values(&[run.len()], Lane::I32, run.map(count)));
+    build.concat(vec![head, Array::fill(&[end - start], Lane::I32, axis.taps as i64), tail], 0)
+}
+
+pub(super) fn pool(
+    build: &mut ArrayBuilder,
+    node: &Operation,
+    op: PoolOp,
+    size: [usize; 2],
+    window: Window,
+    activation: Activation,
+) -> Lowered {
+    let (shape, lane) = (&node.result().shape, node.lane());
+    let axes @ [rows, columns] = checked(geometry::window(&node.types[0].shape, size, window))?;
+    let least = if lane.is_float() { f32::MIN.to_bits().into() } else { Range::of(lane).low };
+    let windows =
+        sliding_windows(build, node.operand(0), lane, axes, if op == PoolOp::Max { least } else { 0 })?;
+    let windows = windows.array(&[shape[0], shape[1], shape[2], rows.taps, columns.taps, shape[3]]);
+    let (bounds, (min, max)) =
+        (quant::float_bounds(activation, DType::F32), quant::integer_bounds(activation, node.result()));
+    if op == PoolOp::Max {
+        let greatest = extreme_along(build, windows, &TAPS, Binary::Max, Order::Reference);
+        return Ok(build.map([greatest], |[x]| {
+            if lane.is_float() { x.clamp(bounds) } else { x.saturate(lane, Range::new(min, max)) }
+        }));
     }
 
-    pub(super) fn pool(
-        &mut self,
-        node: &Operation,
-        op: PoolOp,
-        size: [usize; 2],
-        window: Window,
-        activation: Activation,
-    ) -> Lowered {
-        let (shape, lane) = (&node.result().shape, node.lane());
-        let axes @ [rows, columns] = checked(geometry::window(&node.types[0].shape, size, window))?;
-        let least = if lane.is_float() { f32::MIN.to_bits().into() } else { Range::of(lane).low };
-        let windows = self.windows(node.operand(0), lane, axes, if op == PoolOp::Max { least } else { 0 })?;
-        let windows = windows.array(&[shape[0], shape[1], shape[2], rows.taps, columns.taps, shape[3]]);
-        let (bounds, (min, max)) =
-            (quant::float_bounds(activation, DType::F32), quant::integer_bounds(activation, node.result()));
-        if op == PoolOp::Max {
-            let greatest = self.with_exactness(true, |this| this.extreme(windows, &TAPS, Binary::Max));
-            return Ok(self.map([greatest], |[x]| {
-                if lane.is_float() { x.clamp(bounds) } else { x.saturate(lane, Range::new(min, max)) }
-            }));
+    let most =
+        Range::of(lane).magnitude().saturating_add(1).saturating_mul((rows.taps * columns.taps) as u64);
+    let (work, real) = match most {
+        _ if lane.is_float() => (Lane::F32, Lane::F32),
+        // The quotient of integers that a float holds exactly is truncated correctly.
+        ..0x100_0000 => (Lane::I32, Lane::F32),
+        0x100_0000..0x8000_0000 => (Lane::I32, Lane::F64),
+        _ => (Lane::I64, Lane::F64),
+    };
+    let terms = if op == PoolOp::L2 { build.map([windows], |[x]| x * x) } else { windows };
+    let sum = sum_along(build, terms, &TAPS, work, node.order());
+    let [heights, widths] =
+        [(rows, [shape[1], 1, 1, 1, 1]), (columns, [1, shape[2], 1, 1, 1])].map(|(axis, shape)| {
+            let counts = tap_counts(build, axis);
+            build.reshape(counts, &shape)
+        });
+    Ok(build.map([sum, heights, widths], |[sum, height, width]| {
+        let count = height * width;
+        if lane.is_float() {
+            let mean = sum / count.cast(Lane::F32);
+            return (if op == PoolOp::L2 { mean.unary(Unary::Sqrt) } else { mean }).clamp(bounds);
         }
-
-        let most =
-            Range::of(lane).magnitude().saturating_add(1).saturating_mul((rows.taps * columns.taps) as u64);
-        let (work, real) = match most {
-            _ if lane.is_float() => (Lane::F32, Lane::F32),
-            // The quotient of integers that a float holds exactly is truncated correctly.
-            ..0x100_0000 => (Lane::I32, Lane::F32),
-            0x100_0000..0x8000_0000 => (Lane::I32, Lane::F64),
-            _ => (Lane::I64, Lane::F64),
-        };
-        let terms = if op == PoolOp::L2 { self.map([windows], |[x]| x * x) } else { windows };
-        let sum = self.sum(terms, &TAPS, work);
-        let [heights, widths] =
-            [(rows, [shape[1], 1, 1, 1, 1]), (columns, [1, shape[2], 1, 1, 1])].map(|(axis, shape)| {
-                let counts = self.tap_counts(axis);
-                self.reshape(counts, &shape)
-            });
-        Ok(self.map([sum, heights, widths], |[sum, height, width]| {
-            let count = height * width;
-            if lane.is_float() {
-                let mean = sum / count.cast(Lane::F32);
-                return (if op == PoolOp::L2 { mean.unary(Unary::Sqrt) } else { mean }).clamp(bounds);
-            }
-            let sum = sum.cast(real);
-            let rounded = (sum + (sum & -0.0 | (count >> 1).cast(real))) / count.cast(real);
-            rounded.cast(Lane::I32).within(Range::of(lane)).saturate(lane, Range::new(min, max))
-        }))
-    }
+        let sum = sum.cast(real);
+        let rounded = (sum + (sum & -0.0 | (count >> 1).cast(real))) / count.cast(real);
+        rounded.cast(Lane::I32).within(Range::of(lane)).saturate(lane, Range::new(min, max))
+    }))
 }

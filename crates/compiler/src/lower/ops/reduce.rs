@@ -5,10 +5,10 @@ use fusenest_graph::op::{Activation, ReduceOp};
 use fusenest_graph::{Op, quant};
 use fusenest_kernel::{Binary, Lane};
 
+use super::scan::quantized_product;
 use super::{Lowered, Operation, checked};
 use crate::loops::Range;
-use crate::lower::Lowering;
-use crate::lower::array::Array;
+use crate::lower::array::{Array, ArrayBuilder, Order};
 
 /// The bits that an index takes below a narrow value, so that one maximum finds both.
 const INDEX_BITS: u32 = 15;
@@ -26,109 +26,124 @@ pub(super) fn last_axis(x: &Array) -> Vec<bool> {
     (1..=x.shape.len()).map(|axis| axis == x.shape.len()).collect()
 }
 
-impl Lowering<'_> {
-    /// The sum over the `reduced` axes, in type `lane`.
-    pub(super) fn sum(&mut self, x: Array, reduced: &[bool], lane: Lane) -> Array {
-        let terms = self.map([x], |[x]| x.cast(lane));
-        self.reduce(terms, reduced, Binary::Add, Array::fill(&[], lane, 0))
-    }
+/// The sum over the `reduced` axes, in type `lane`.
+pub(super) fn sum_along(
+    build: &mut ArrayBuilder,
+    x: Array,
+    reduced: &[bool],
+    lane: Lane,
+    order: Order,
+) -> Array {
+    let terms = build.map([x], |[x]| x.cast(lane));
+    build.reduce(terms, reduced, Binary::Add, Array::fill(&[], lane, 0), order)
+}
 
-    /// The greatest or the least element. For floats it is finite, and NaN is skipped.
-    pub(super) fn extreme(&mut self, x: Array, reduced: &[bool], op: Binary) -> Array {
-        let (lane, all) = (x.lane, Range::of(x.lane));
-        let first = match (lane.is_float(), op == Binary::Max) {
-            (true, is_max) => float(if is_max { f32::MIN } else { f32::MAX }),
-            (false, is_max) => Array::fill(&[], lane, if is_max { all.low } else { all.high }),
-        };
-        self.reduce(x, reduced, op, first)
-    }
+/// The greatest or the least element. For floats it is finite, and NaN is skipped.
+pub(super) fn extreme_along(
+    build: &mut ArrayBuilder,
+    x: Array,
+    reduced: &[bool],
+    op: Binary,
+    order: Order,
+) -> Array {
+    let (lane, all) = (x.lane, Range::of(x.lane));
+    let first = match (lane.is_float(), op == Binary::Max) {
+        (true, is_max) => float(if is_max { f32::MIN } else { f32::MAX }),
+        (false, is_max) => Array::fill(&[], lane, if is_max { all.low } else { all.high }),
+    };
+    build.reduce(x, reduced, op, first, order)
+}
 
-    pub(super) fn reduce_axes(&mut self, node: &Operation, op: ReduceOp) -> Lowered {
-        let (x, ty, lane) = (node.operand(0), node.types[0], node.lane());
-        let reduced = checked(geometry::reduced_axes(&node.parameter(1)?, ty.rank()))?;
-        let count = ty.elements() / node.result().elements();
-        let fold = match op {
-            ReduceOp::Sum | ReduceOp::Mean => Binary::Add,
-            ReduceOp::Product => Binary::Mul,
-            ReduceOp::Max | ReduceOp::Any => Binary::Max,
-            ReduceOp::Min | ReduceOp::All => Binary::Min,
-        };
-        if ty.dtype.is_float() {
-            let (least, greatest) = quant::float_bounds(Activation::None, ty.dtype);
-            let first = [(Binary::Max, least), (Binary::Min, greatest), (Binary::Mul, 1.0)]
-                .into_iter()
-                .find(|each| each.0 == fold);
-            let x = self.map([x], |[x]| x.widened());
-            // The order decides which of two zeros is the extreme.
-            let in_order = self.is_exact || matches!(fold, Binary::Min | Binary::Max);
-            let first = float(first.map_or(0.0, |each| each.1));
-            let total = self.with_exactness(in_order, |this| this.reduce(x, &reduced, fold, first));
-            return Ok(self.map([total], |[total]| {
-                (if op == ReduceOp::Mean { total / count as f32 } else { total }).narrowed(ty.dtype)
-            }));
+pub(super) fn reduce_axes(build: &mut ArrayBuilder, node: &Operation, op: ReduceOp) -> Lowered {
+    let (x, ty, lane) = (node.operand(0), node.types[0], node.lane());
+    let reduced = checked(geometry::reduced_axes(&node.parameter(1)?, ty.rank()))?;
+    let count = ty.elements() / node.result().elements();
+    let fold = match op {
+        ReduceOp::Sum | ReduceOp::Mean => Binary::Add,
+        ReduceOp::Product => Binary::Mul,
+        ReduceOp::Max | ReduceOp::Any => Binary::Max,
+        ReduceOp::Min | ReduceOp::All => Binary::Min,
+    };
+    if ty.dtype.is_float() {
+        let (least, greatest) = quant::float_bounds(Activation::None, ty.dtype);
+        let first = [(Binary::Max, least), (Binary::Min, greatest), (Binary::Mul, 1.0)]
+            .into_iter()
+            .find(|each| each.0 == fold);
+        let x = build.map([x], |[x]| x.widened());
+        // The order decides whether a product overflows on its way, and which of two zeros is the extreme.
+        let order = if fold == Binary::Add { node.order() } else { Order::Reference };
+        let first = float(first.map_or(0.0, |each| each.1));
+        let total = build.reduce(x, &reduced, fold, first, order);
+        return Ok(build.map([total], |[total]| {
+            (if op == ReduceOp::Mean { total / count as f32 } else { total }).narrowed(ty.dtype)
+        }));
+    }
+    Ok(match op {
+        ReduceOp::Max | ReduceOp::Min => extreme_along(build, x, &reduced, fold, Order::Any),
+        ReduceOp::Any | ReduceOp::All => {
+            let extreme = extreme_along(build, x, &reduced, fold, Order::Any);
+            build.map([extreme], |[x]| x.min(1))
         }
-        Ok(match op {
-            ReduceOp::Max | ReduceOp::Min => self.extreme(x, &reduced, fold),
-            ReduceOp::Any | ReduceOp::All => {
-                let extreme = self.extreme(x, &reduced, fold);
-                self.map([extreme], |[x]| x.min(1))
-            }
-            ReduceOp::Product if quant::is_quantized(ty) => self.quantized_product(node, &reduced)?,
-            _ if quant::is_quantized(ty) => {
-                let requantize =
-                    if op == ReduceOp::Mean { quant::mean } else { quant::sum }(ty, node.result(), count);
-                let sum = self.sum(x, &reduced, Lane::I32);
-                self.map([sum], |[sum]| sum.requantize(requantize, lane))
-            }
-            _ => {
-                let work = if op == ReduceOp::Mean || lane.size() == 8 { Lane::I64 } else { Lane::I32 };
-                let terms = self.map([x], |[x]| x.cast(work));
-                let total =
-                    self.reduce(terms, &reduced, fold, Array::fill(&[], work, (fold == Binary::Mul).into()));
-                self.map([total], |[total]| {
-                    (if op == ReduceOp::Mean { total / count as i64 } else { total }).cast(lane)
-                })
-            }
-        })
-    }
-
-    /// The indices along `axis`, in a shape that broadcasts against an array of `shape`.
-    pub(super) fn positions(&mut self, shape: &[usize], axis: usize) -> Array {
-        let own: Vec<_> =
-            (axis..shape.len()).map(|other| if other == axis { shape[axis] } else { 1 }).collect();
-        if shape[axis] <= LISTED_POSITIONS {
-            return self.values(&own, Lane::I32, 0..shape[axis] as i64);
+        ReduceOp::Product if quant::is_quantized(ty) => quantized_product(build, node, &reduced)?,
+        _ if quant::is_quantized(ty) => {
+            let requantize =
+                if op == ReduceOp::Mean { quant::mean } else { quant::sum }(ty, node.result(), count);
+            let sum = sum_along(build, x, &reduced, Lane::I32, Order::Any);
+            build.map([sum], |[sum]| sum.requantize(requantize, lane))
         }
-        let grid = [shape[axis].div_ceil(LISTED_POSITIONS), LISTED_POSITIONS];
-        let coordinates = [0, 1].map(|axis| self.positions(&grid, axis));
-        let all = self.map(coordinates, |[row, column]| row * LISTED_POSITIONS as i32 + column);
-        let all = self.reshape(all, &[grid[0] * grid[1]]);
-        let wanted = self.slice(all, 0, Span::all(shape[axis]));
-        self.reshape(wanted, &own)
-    }
-
-    pub(super) fn arg_extreme(&mut self, node: &Operation) -> Lowered {
-        let (ty, axis, lane) = (node.types[0], node.axis(1)?, node.lane());
-        let (size, is_max) = (ty.shape[axis] as i64, *node.op == Op::ArgMax);
-        let reduced: Vec<_> = (0..ty.rank()).map(|other| other == axis).collect();
-        let positions = self.positions(&ty.shape, axis);
-        let x = self.map([node.operand(0)], |[x]| match ty.dtype {
-            fusenest_graph::DType::Bool => x.min(1),
-            dtype if dtype.is_float() => x.widened(),
-            _ => x,
-        });
-        if x.lane.size() <= 2 && size <= 1 << INDEX_BITS {
-            let keys = self
-                .map([x, positions], |[x, at]| ((x.cast(Lane::I32) ^ -i32::from(is_max)) << INDEX_BITS) + at);
-            let least = self.extreme(keys, &reduced, Binary::Min);
-            return Ok(self.map([least], |[key]| (key & ((1 << INDEX_BITS) - 1)).cast(lane)));
+        _ => {
+            let work = if op == ReduceOp::Mean || lane.size() == 8 { Lane::I64 } else { Lane::I32 };
+            let terms = build.map([x], |[x]| x.cast(work));
+            let total = build.reduce(
+                terms,
+                &reduced,
+                fold,
+                Array::fill(&[], work, (fold == Binary::Mul).into()),
+                Order::Any,
+            );
+            build.map([total], |[total]| {
+                (if op == ReduceOp::Mean { total / count as i64 } else { total }).cast(lane)
+            })
         }
-        // Starting from the first element makes a NaN there win, as it does in the interpreter.
-        let x = self.in_memory(x).array(&ty.shape);
-        let first = self.slice(x.clone(), axis, Span::all(1));
-        let best = self.reduce(x.clone(), &reduced, if is_max { Binary::Max } else { Binary::Min }, first);
-        let matches = self.map([x, best, positions], |[x, best, at]| x.eq(best).select(at, size));
-        let least = self.extreme(matches, &reduced, Binary::Min);
-        Ok(self.map([least], |[at]| at.lt(size).select(at, 0).cast(lane)))
+    })
+}
+
+/// The indices along `axis`, in a shape that broadcasts against an array of `shape`.
+pub(super) fn iota(build: &mut ArrayBuilder, shape: &[usize], axis: usize) -> Array {
+    let own: Vec<_> = (axis..shape.len()).map(|other| if other == axis { shape[axis] } else { 1 }).collect();
+    if shape[axis] <= LISTED_POSITIONS {
+        return build.values(&own, Lane::I32, 0..shape[axis] as i64);
     }
+    let grid = [shape[axis].div_ceil(LISTED_POSITIONS), LISTED_POSITIONS];
+    let coordinates = [0, 1].map(|axis| iota(build, &grid, axis));
+    let all = build.map(coordinates, |[row, column]| row * LISTED_POSITIONS as i32 + column);
+    let all = build.reshape(all, &[grid[0] * grid[1]]);
+    let wanted = build.slice(all, 0, Span::all(shape[axis]));
+    build.reshape(wanted, &own)
+}
+
+pub(super) fn arg_extreme(build: &mut ArrayBuilder, node: &Operation) -> Lowered {
+    let (ty, axis, lane) = (node.types[0], node.axis(1)?, node.lane());
+    let (size, is_max) = (ty.shape[axis] as i64, *node.op == Op::ArgMax);
+    let reduced: Vec<_> = (0..ty.rank()).map(|other| other == axis).collect();
+    let positions = iota(build, &ty.shape, axis);
+    let x = build.map([node.operand(0)], |[x]| match ty.dtype {
+        fusenest_graph::DType::Bool => x.min(1),
+        dtype if dtype.is_float() => x.widened(),
+        _ => x,
+    });
+    if x.lane.size() <= 2 && size <= 1 << INDEX_BITS {
+        let keys = build
+            .map([x, positions], |[x, at]| ((x.cast(Lane::I32) ^ -i32::from(is_max)) << INDEX_BITS) + at);
+        let least = extreme_along(build, keys, &reduced, Binary::Min, Order::Any);
+        return Ok(build.map([least], |[key]| (key & ((1 << INDEX_BITS) - 1)).cast(lane)));
+    }
+    // Starting from the first element makes a NaN there win, as it does in the interpreter.
+    let x = build.share(x);
+    let first = build.slice(x.clone(), axis, Span::all(1));
+    let best =
+        build.reduce(x.clone(), &reduced, if is_max { Binary::Max } else { Binary::Min }, first, Order::Any);
+    let matches = build.map([x, best, positions], |[x, best, at]| x.eq(best).select(at, size));
+    let least = extreme_along(build, matches, &reduced, Binary::Min, Order::Any);
+    Ok(build.map([least], |[at]| at.lt(size).select(at, 0).cast(lane)))
 }

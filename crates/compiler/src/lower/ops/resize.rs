@@ -5,9 +5,8 @@ use fusenest_graph::op::ResizeOp;
 use fusenest_kernel::Lane;
 
 use super::Operation;
-use crate::loops::{Expr, Range, Role};
-use crate::lower::Lowering;
-use crate::lower::array::{Array, Indexing, Strided};
+use crate::loops::{Expr, Range};
+use crate::lower::array::{Array, ArrayBuilder, Indexing, Strided};
 
 /// The samples along one axis of an NHWC image.
 struct Samples {
@@ -21,123 +20,118 @@ fn blend<'a>([a, b]: [Expr<'a>; 2], [p, q]: [Expr<'a>; 2]) -> Expr<'a> {
     a.cast(p.lane()) * p + b.cast(q.lane()) * q
 }
 
-impl Lowering<'_> {
-    /// `x`, with the given elements along each of some axes.
-    fn take(&mut self, x: &Strided, shape: &[usize], picks: &[(usize, &[i64])]) -> Array {
-        let (mut slices, mut taken) = (x.clone(), shape.to_vec());
-        let indexing = |&(axis, positions): &(usize, &[i64])| {
-            let table = Strided::dense(self.buffers.add_values(Lane::I32, positions), &[], Lane::I32);
-            let indices =
-                table.with_strides(Vec::from_iter((0..shape.len()).map(|other| i64::from(other == axis))));
-            taken[axis] = positions.len();
-            Indexing { indices, limit: shape[axis], step: std::mem::take(&mut slices.strides[axis]) }
-        };
-        let indices: Vec<_> = picks.iter().map(indexing).collect();
-        slices.gather(&taken, &indices)
-    }
+/// `x`, with the given elements along each of some axes.
+fn take(build: &mut ArrayBuilder, x: &Strided, shape: &[usize], picks: &[(usize, &[i64])]) -> Array {
+    let (mut slices, mut taken) = (x.clone(), shape.to_vec());
+    let indexing = |&(axis, positions): &(usize, &[i64])| {
+        let table = Strided::dense(build.table(Lane::I32, positions), &[], Lane::I32);
+        let indices =
+            table.with_strides(Vec::from_iter((0..shape.len()).map(|other| i64::from(other == axis))));
+        taken[axis] = positions.len();
+        Indexing { indices, limit: shape[axis], step: std::mem::take(&mut slices.strides[axis]) }
+    };
+    let indices: Vec<_> = picks.iter().map(indexing).collect();
+    slices.gather(&taken, &indices)
+}
 
-    fn samples<W: Copy>(
-        &mut self,
-        axis: usize,
-        samples: Vec<Sample<W>>,
-        lane: Lane,
-        weights: impl Fn(W) -> [i64; 2],
-    ) -> Samples {
-        let shape = [&[samples.len()][..], &vec![1; 3 - axis]].concat();
-        Samples {
-            neighbours: [0, 1]
-                .map(|side| samples.iter().map(|sample| [sample.low, sample.high][side] as i64).collect()),
-            weights: [0, 1].map(|side| {
-                self.values(&shape, lane, samples.iter().map(|sample| weights(sample.weight)[side]))
-            }),
-        }
+fn samples_along<W: Copy>(
+    build: &mut ArrayBuilder,
+    axis: usize,
+    samples: Vec<Sample<W>>,
+    lane: Lane,
+    weights: impl Fn(W) -> [i64; 2],
+) -> Samples {
+    let shape = [&[samples.len()][..], &vec![1; 3 - axis]].concat();
+    Samples {
+        neighbours: [0, 1]
+            .map(|side| samples.iter().map(|sample| [sample.low, sample.high][side] as i64).collect()),
+        weights: [0, 1].map(|side| {
+            build.values(&shape, lane, samples.iter().map(|sample| weights(sample.weight)[side]))
+        }),
     }
+}
 
-    pub(super) fn resize(
-        &mut self,
-        node: &Operation,
-        op: ResizeOp,
-        align_corners: bool,
-        half_pixel_centers: bool,
-    ) -> Array {
-        let (from, to, lane) = (&node.types[0].shape, &node.result().shape, node.lane());
-        let sampler = |axis: usize| Sampler::new(from[axis], to[axis], align_corners, half_pixel_centers);
-        let positions = |axis: usize| (0..to[axis]).map(move |position| (sampler(axis), position));
-        if op == ResizeOp::Nearest {
-            let [rows, columns] = [1, 2]
-                .map(|axis| Vec::from_iter(positions(axis).map(|(sampler, at)| sampler.nearest(at) as i64)));
-            let repeats = |axis: usize, picks: &[i64]| {
-                let times = to[axis] / from[axis];
-                (times * from[axis] == to[axis]
-                    && (0..).zip(picks).all(|(at, &pick)| pick == at / times as i64))
+pub(super) fn resize(
+    build: &mut ArrayBuilder,
+    node: &Operation,
+    op: ResizeOp,
+    align_corners: bool,
+    half_pixel_centers: bool,
+) -> Array {
+    let (from, to, lane) = (&node.types[0].shape, &node.result().shape, node.lane());
+    let sampler = |axis: usize| Sampler::new(from[axis], to[axis], align_corners, half_pixel_centers);
+    let positions = |axis: usize| (0..to[axis]).map(move |position| (sampler(axis), position));
+    if op == ResizeOp::Nearest {
+        let [rows, columns] = [1, 2]
+            .map(|axis| Vec::from_iter(positions(axis).map(|(sampler, at)| sampler.nearest(at) as i64)));
+        let repeats = |axis: usize, picks: &[i64]| {
+            let times = to[axis] / from[axis];
+            (times * from[axis] == to[axis] && (0..).zip(picks).all(|(at, &pick)| pick == at / times as i64))
                 .then_some(times)
-            };
-            if let (Some(down), Some(across)) = (repeats(1, &rows), repeats(2, &columns)) {
-                return self.broadcast(
-                    node.operand(0).with_axis(3).with_axis(2),
-                    &[from[0], from[1], down, from[2], across, from[3]],
-                );
-            }
-            let x = self.in_memory(node.operand(0));
-            return self.take(&x, from, &[(1, &rows), (2, &columns)]);
+        };
+        if let (Some(down), Some(across)) = (repeats(1, &rows), repeats(2, &columns)) {
+            return build.broadcast(
+                node.operand(0).with_axis(3).with_axis(2),
+                &[from[0], from[1], down, from[2], across, from[3]],
+            );
         }
-
-        let in_floats = matches!(lane, Lane::F32 | Lane::U8);
-        let work = if in_floats { Lane::F32 } else { Lane::I32 };
-        let [rows, columns] = [1, 2].map(|axis| match in_floats {
-            true => self.samples(
-                axis,
-                positions(axis).map(|(sampler, at)| sampler.float(at)).collect(),
-                work,
-                |w| [1.0 - w, w].map(|w| w.to_bits().into()),
-            ),
-            false => self.samples(
-                axis,
-                positions(axis).map(|(sampler, at)| sampler.fixed(at)).collect(),
-                work,
-                |w| [Sampler::ONE - w, w],
-            ),
-        });
-        let ([p, q], [r, s]) = (rows.weights, columns.weights);
-        if lane == Lane::U8 || (in_floats && self.is_exact) {
-            // The interpreter's order of products: by the row's weight, then by the column's.
-            let x = self.in_memory(node.operand(0));
-            let weighted = [(0, p), (1, q)].map(|(side, weight)| {
-                let pixels = self.take(&x, from, &[(1, &rows.neighbours[side])]);
-                self.map([pixels, weight], |[x, weight]| x.cast(work) * weight).with_axis(2)
-            });
-            let shape = [to[0], to[1], from[2], from[3]];
-            let both = self.concat(weighted.into(), 2);
-            let both = self.store_dense(both, Role::Staging);
-            let [a, b, c, d] = [(0, 0), (1, 0), (0, 1), (1, 1)].map(|(row, column)| {
-                let (strides, offset) = (&both.strides, row * both.strides[2]);
-                let side =
-                    Strided { offset, ..both.with_strides([strides[0], strides[1], strides[3], strides[4]]) };
-                self.take(&side, &shape, &[(2, &columns.neighbours[column])])
-            });
-            return self.map([a, b, c, d, r, s], |[a, b, c, d, r, s]| {
-                let sum = a * r + b * r + c * s + d * s;
-                if lane == Lane::U8 {
-                    (sum + 0.5).cast(Lane::I32).saturate(lane, Range::of(lane))
-                } else {
-                    sum
-                }
-            });
-        }
-        // Along the rows first, while there are few of them. The second pass then has long runs.
-        let x = self.in_memory(node.operand(0));
-        let [a, b] = columns.neighbours.each_ref().map(|picks| self.take(&x, from, &[(2, picks)]));
-        let across = self.map([a, b, r, s], |[a, b, r, s]| blend([a, b], [r, s]));
-        let shape = across.shape.clone();
-        let across = self.in_memory(across);
-        let [a, b] = rows.neighbours.each_ref().map(|picks| self.take(&across, &shape, &[(1, picks)]));
-        self.map([a, b, p, q], |[a, b, p, q]| {
-            if in_floats {
-                return blend([a, b], [p, q]);
-            }
-            let wide = if lane.size() == 1 { Lane::I32 } else { Lane::I64 };
-            let sum = blend([a, b], [p.cast(wide), q.cast(wide)]);
-            sum.round_shift(2 * Sampler::ONE.ilog2()).within(Range::of(lane)).cast(lane)
-        })
+        let x = build.strided(node.operand(0));
+        return take(build, &x, from, &[(1, &rows), (2, &columns)]);
     }
+
+    let in_floats = matches!(lane, Lane::F32 | Lane::U8);
+    let work = if in_floats { Lane::F32 } else { Lane::I32 };
+    let [rows, columns] = [1, 2].map(|axis| match in_floats {
+        true => samples_along(
+            build,
+            axis,
+            positions(axis).map(|(sampler, at)| sampler.float(at)).collect(),
+            work,
+            |w| [1.0 - w, w].map(|w| w.to_bits().into()),
+        ),
+        false => samples_along(
+            build,
+            axis,
+            positions(axis).map(|(sampler, at)| sampler.fixed(at)).collect(),
+            work,
+            |w| [Sampler::ONE - w, w],
+        ),
+    });
+    let ([p, q], [r, s]) = (rows.weights, columns.weights);
+    if lane == Lane::U8 || (in_floats && node.is_exact) {
+        // The interpreter's order of products: by the row's weight, then by the column's.
+        let x = build.strided(node.operand(0));
+        let weighted = [(0, p), (1, q)].map(|(side, weight)| {
+            let pixels = take(build, &x, from, &[(1, &rows.neighbours[side])]);
+            build.map([pixels, weight], |[x, weight]| x.cast(work) * weight).with_axis(2)
+        });
+        let shape = [to[0], to[1], from[2], from[3]];
+        let both = build.concat(weighted.into(), 2);
+        let both = build.stage(both, work, &[], 0, false);
+        let [a, b, c, d] = [(0, 0), (1, 0), (0, 1), (1, 1)].map(|(row, column)| {
+            let (strides, offset) = (&both.strides, row * both.strides[2]);
+            let side =
+                Strided { offset, ..both.with_strides([strides[0], strides[1], strides[3], strides[4]]) };
+            take(build, &side, &shape, &[(2, &columns.neighbours[column])])
+        });
+        return build.map([a, b, c, d, r, s], |[a, b, c, d, r, s]| {
+            let sum = a * r + b * r + c * s + d * s;
+            if lane == Lane::U8 { (sum + 0.5).cast(Lane::I32).saturate(lane, Range::of(lane)) } else { sum }
+        });
+    }
+    // Along the rows first, while there are few of them. The second pass then has long runs.
+    let x = build.strided(node.operand(0));
+    let [a, b] = columns.neighbours.each_ref().map(|picks| take(build, &x, from, &[(2, picks)]));
+    let across = build.map([a, b, r, s], |[a, b, r, s]| blend([a, b], [r, s]));
+    let shape = across.shape.clone();
+    let across = build.strided(across);
+    let [a, b] = rows.neighbours.each_ref().map(|picks| take(build, &across, &shape, &[(1, picks)]));
+    build.map([a, b, p, q], |[a, b, p, q]| {
+        if in_floats {
+            return blend([a, b], [p, q]);
+        }
+        let wide = if lane.size() == 1 { Lane::I32 } else { Lane::I64 };
+        let sum = blend([a, b], [p.cast(wide), q.cast(wide)]);
+        sum.round_shift(2 * Sampler::ONE.ilog2()).within(Range::of(lane)).cast(lane)
+    })
 }

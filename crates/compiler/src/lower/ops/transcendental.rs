@@ -99,21 +99,19 @@ impl Approximations {
         self.mul_add(q, first, first) * second
     }
 
-    /// `2^n` and `q` for `x ≤ 0`. Below the normal numbers, the power is zero.
-    fn split_exp_of_negative(self, x: Expr) -> [Expr; 2] {
-        let [biased, q] = self.split_exp(x.clamp((-88.0, f32::INFINITY)), 127.0);
-        [power_of_two(biased), q]
-    }
-
-    /// `e^x` for `x ≤ 0`.
+    /// `e^x` for `x ≤ 0`, down to the least subnormal number.
     pub fn exp_of_negative(self, x: Expr) -> Expr {
-        let [power, q] = self.split_exp_of_negative(x);
-        self.mul_add(q, power, power)
+        // The power is too large by 2^24, which keeps it normal until the last product. At the clamp its
+        // exponent field is zero, so that masked scores never take the processor's slow path for underflow.
+        let [biased, q] = self.split_exp(x.clamp((-104.6, f32::INFINITY)), 127.0 + 24.0);
+        let power = power_of_two(biased);
+        self.mul_add(q, power, power) * 2f32.powi(-24)
     }
 
     /// `e^x − 1` for `x ≤ 0`.
     fn exp_minus_one(self, x: Expr) -> Expr {
-        let [power, q] = self.split_exp_of_negative(x);
+        let [biased, q] = self.split_exp(x.clamp((-88.0, f32::INFINITY)), 127.0);
+        let power = power_of_two(biased);
         self.mul_add(q, power, power - 1.0)
     }
 

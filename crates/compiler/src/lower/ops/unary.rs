@@ -2,20 +2,27 @@
 
 use fusenest_graph::op::{Activation, CellActivation, UnaryOp};
 use fusenest_graph::{DType, float, quant};
-use fusenest_kernel::Unary;
+use fusenest_kernel::{Target, Unary};
 
 use super::transcendental::Approximations;
 use super::{Lowered, Operation};
 use crate::library::Routine;
 use crate::loops::{Expr, Range};
-use crate::lower::Lowering;
-use crate::lower::pointwise::all_values;
+use crate::lower::array::ArrayBuilder;
+use crate::lower::reasons::Unlowered;
+use crate::lower::tables::{LookupTables, all_values, look_up};
 
 /// The functions of an `F32`. Without approximations, they equal the interpreter's.
 #[derive(Clone, Copy)]
 pub(super) struct Maths(Option<Approximations>);
 
 impl Maths {
+    pub const EXACT: Self = Self(None);
+
+    pub fn approximate(target: Target) -> Self {
+        Self(Some(Approximations { fused_multiply_add: target.fused_multiply_add }))
+    }
+
     pub fn unary(self, op: UnaryOp, x: Expr) -> Expr {
         let is_one = |mask| x.like(1.0) & Expr::bits_as(mask, x.lane());
         match op {
@@ -76,25 +83,21 @@ fn integer_function(op: UnaryOp, x: Expr) -> Expr {
     }
 }
 
-impl Lowering<'_> {
-    pub(super) fn maths(&self) -> Maths {
-        Maths(
-            (!self.is_exact).then_some(Approximations { fused_multiply_add: self.target.fused_multiply_add }),
-        )
+pub(super) fn unary(
+    build: &mut ArrayBuilder,
+    tables: &mut LookupTables,
+    node: &Operation,
+    op: UnaryOp,
+) -> Lowered {
+    let (x, dtype) = (node.operand(0), node.result().dtype);
+    if dtype.is_float() {
+        // The least error can move a float16 by a whole step.
+        let maths = if dtype == DType::F16 { Maths::EXACT } else { node.maths() };
+        return Ok(build.map([x], |[x]| maths.unary(op, x.widened()).narrowed(dtype)));
     }
-
-    pub(super) fn unary(&mut self, node: &Operation, op: UnaryOp) -> Lowered {
-        let (x, dtype) = (node.operand(0), node.result().dtype);
-        if dtype.is_float() {
-            // The least error can move a float16 by a whole step.
-            let maths = if dtype == DType::F16 { Maths(None) } else { self.maths() };
-            return Ok(self.map([x], |[x]| maths.unary(op, x.widened()).narrowed(dtype)));
-        }
-        if !quant::is_quantized(node.types[0]) {
-            return Ok(self.map([x], |[x]| integer_function(op, x)));
-        }
-        let table =
-            all_values(node.types[0]).and_then(|all| self.tables.fill(node.op, vec![all], node.result()));
-        Ok(self.look_up(x, &table.ok_or("the model has too many tables of 16-bit functions")?))
+    if !quant::is_quantized(node.types[0]) {
+        return Ok(build.map([x], |[x]| integer_function(op, x)));
     }
+    let table = all_values(node.types[0]).and_then(|all| tables.fill(node.op, vec![all], node.result()));
+    Ok(look_up(build, x, &table.ok_or(Unlowered::ManyTables)?))
 }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use fusenest_compiler::{FallbackOperand, MeteredLoop};
 use fusenest_graph::{Limit, OpError, Tensor, VariableId};
 use fusenest_interpreter::evaluate;
 use fusenest_kernel::{BufferId, Fault, Step};
@@ -24,7 +25,8 @@ impl CompiledInstance {
         let instance = Instance::new(Arc::clone(&shared.executable)).map_err(not_loaded)?;
         let (interface, notes) = (&shared.interface, &shared.notes);
         let can_fail = !(notes.fallbacks.is_empty() && notes.fallible.is_empty() && notes.loops.is_empty());
-        let state = interface.variables.iter().copied().chain(interface.called.iter().map(|called| called.1));
+        let state =
+            interface.variables.iter().copied().chain(interface.initializers.iter().map(|each| each.has_run));
         let room = |buffer: BufferId| {
             let (mut copy, bytes) = (Vec::new(), instance.buffer(buffer).len());
             copy.try_reserve_exact(bytes).map(|()| (buffer, copy)).map_err(|_| Error::out_of_memory(bytes))
@@ -70,7 +72,9 @@ impl CompiledInstance {
         for (&buffer, initial) in self.shared.interface.variables.iter().zip(&self.shared.initial) {
             self.instance.buffer_mut(buffer).copy_from_slice(initial.bytes());
         }
-        self.shared.interface.called.iter().for_each(|&(_, flag)| self.instance.buffer_mut(flag).fill(0));
+        for initializer in &self.shared.interface.initializers {
+            self.instance.buffer_mut(initializer.has_run).fill(0);
+        }
     }
 
     pub fn variable(&self, id: VariableId) -> &[u8] {
@@ -121,12 +125,13 @@ impl Host for Run<'_> {
             return Ok(());
         };
         let (fallback, mut inputs) = (&notes.fallbacks[fallback], inputs.iter());
-        let operands = fallback.operands.iter().map(|operand| {
-            operand.clone().or_else(|ty| {
+        let operands = fallback.operands.iter().map(|operand| match operand {
+            FallbackOperand::Constant(tensor) => Ok(tensor.clone()),
+            FallbackOperand::Input(ty) => {
                 let copy =
                     inputs.next().and_then(|&buffer| Tensor::from_slice(ty.clone(), buffers.get(buffer)));
                 copy.ok_or_else(|| Error::out_of_memory(ty.bytes()))
-            })
+            }
         });
         let operands = operands.collect::<Result<Vec<_>, _>>()?;
         let results = evaluate(
@@ -144,7 +149,8 @@ impl Host for Run<'_> {
     }
 
     fn iterate(&mut self, condition: BufferId) -> Result<(), Error> {
-        let ((origin, work), limits) = (self.shared.notes.loops[&condition], &self.shared.settings.limits);
+        let (MeteredLoop { origin, work }, limits) =
+            (self.shared.notes.loops[&condition], &self.shared.settings.limits);
         (self.iterations, self.work) = (self.iterations + 1, self.work.saturating_add(work));
         let within = limits
             .check(Limit::LoopIterations, self.iterations)

@@ -112,17 +112,17 @@ impl Shared {
             interpreted: reasons(
                 self.notes.fallbacks.iter().map(|fallback| (fallback.origin, fallback.reason)),
             ),
-            unfused: reasons(self.notes.unfused.iter().copied()),
+            unfused: reasons(self.notes.unfused.iter().map(|stored| (stored.origin, stored.reason))),
             fallback: None,
         }
     }
 }
 
 /// The first reason for each operator.
-fn reasons(all: impl Iterator<Item = (Origin, &'static str)>) -> Vec<Reason> {
+fn reasons(all: impl Iterator<Item = (Origin, impl Display)>) -> Vec<Reason> {
     let mut seen = HashSet::new();
     all.filter(|&(operator, _)| seen.insert(operator))
-        .map(|(operator, text)| Reason { operator, text: text.into() })
+        .map(|(operator, text)| Reason { operator, text: text.to_string() })
         .collect()
 }
 

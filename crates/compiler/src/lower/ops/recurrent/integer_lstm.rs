@@ -8,11 +8,15 @@ use fusenest_graph::quant::{IntegerGate, IntegerLstm, LayerNorm};
 use fusenest_graph::{DType, Tensor, TensorType};
 use fusenest_kernel::Lane;
 
-use super::lstm::{CANDIDATE, FORGET, INPUT, Layer, OUTPUT};
+use super::lstm::{CANDIDATE, FORGET, INPUT, Layer, OUTPUT, gate_biases};
+use super::matrix::{matrix_of, multiply_rows};
+use super::{gate_columns, unroll};
 use crate::loops::{BufferId, Expr, Range};
-use crate::lower::Lowering;
-use crate::lower::array::Array;
+use crate::lower::array::{Array, ArrayBuilder, Order};
 use crate::lower::ops::Lowered;
+use crate::lower::ops::reduce::sum_along;
+use crate::lower::ops::rows::inverse_sqrt;
+use crate::lower::reasons::Unlowered;
 
 /// The entries of an activation's table.
 const ENTRIES: u32 = 1 << 16;
@@ -46,131 +50,128 @@ fn next_cell<'a>(lstm: &IntegerLstm, [cell, input, forget, candidate]: [Expr<'a>
     sum.saturate(Lane::I16, Range::new(lstm.cell_bounds.0, lstm.cell_bounds.1))
 }
 
-impl Lowering<'_> {
-    /// The tables of the logistic function, and of the tangents of a gate and of the cell state.
-    fn activations(&mut self, lstm: &IntegerLstm) -> Lowered<[BufferId; 3]> {
-        /// For each kind of rounding: the logistic function, and then the tangent by its fraction bits.
-        static TABLES: [[OnceLock<Option<Tensor>>; 16]; 2] = [const { [const { OnceLock::new() }; 16] }; 2];
-        let mut table = |slot: u32, function: fn(&IntegerLstm, i16) -> i16| {
-            let table = TABLES[usize::from(lstm.micro)][slot as usize].get_or_init(|| {
-                let entries = Vec::from_iter((0..ENTRIES).map(|bits| function(lstm, bits as i16)));
-                Tensor::from_slice(TensorType::new(DType::I16, [entries.len()]), &entries)
-            });
-            table.as_ref().map(|table| self.constant_buffer(table)).ok_or("there is no memory for its tables")
+/// The tables of the logistic function, and of the tangents of a gate and of the cell state.
+fn activations(build: &mut ArrayBuilder, lstm: &IntegerLstm) -> Lowered<[BufferId; 3]> {
+    /// For each kind of rounding: the logistic function, and then the tangent by its fraction bits.
+    static TABLES: [[OnceLock<Option<Tensor>>; 16]; 2] = [const { [const { OnceLock::new() }; 16] }; 2];
+    let mut table = |slot: u32, function: fn(&IntegerLstm, i16) -> i16| {
+        let table = TABLES[usize::from(lstm.micro)][slot as usize].get_or_init(|| {
+            let entries = Vec::from_iter((0..ENTRIES).map(|bits| function(lstm, bits as i16)));
+            Tensor::from_slice(TensorType::new(DType::I16, [entries.len()]), &entries)
+        });
+        table.as_ref().map(|table| build.constant_buffer(table)).ok_or(Unlowered::OutOfMemory)
+    };
+    Ok([
+        table(0, IntegerLstm::logistic)?,
+        table(IntegerLstm::GATE_BITS, IntegerLstm::tanh)?,
+        table(lstm.cell_bits, IntegerLstm::cell_tanh)?,
+    ])
+}
+
+pub(super) fn integer_lstm(
+    build: &mut ArrayBuilder,
+    layer: &Layer,
+    [x, state, mut cell]: [Array; 3],
+) -> Lowered<[Array; 3]> {
+    let (node, lstm) = (layer.node, IntegerLstm::new(layer.options, &layer.node.types));
+    let [logistic, tanh, cell_tanh] = activations(build, &lstm)?;
+    let weights = matrix_of(build, node, &layer.of_gates(Lstm::WEIGHTS))?;
+    let recurrent = matrix_of(build, node, &layer.of_gates(Lstm::RECURRENT))?;
+    let projection =
+        layer.options.operand(Lstm::PROJECTION).map(|index| matrix_of(build, node, &[index])).transpose()?;
+    let zero_point =
+        layer.options.operand(Lstm::OUTPUT_STATE).map_or(0, |index| node.types[index].zero_point());
+    let [x, mut state] = [(x, node.types[0].zero_point()), (state, zero_point)]
+        .map(|(x, zero_point)| build.map([x], |[x]| x.centered(zero_point).cast(Lane::I16)));
+    let lane = if lstm.rounding == Rounding::Wide { Lane::I64 } else { Lane::I32 };
+    let biases = gate_biases(build, layer, lane);
+    let fresh = multiply_rows(build, x, &weights, biases);
+
+    let sequence = unroll(build, layer.input, fresh, |build, fresh| {
+        let carried = multiply_rows(build, state.clone(), &recurrent, Array::fill(&[], lane, 0));
+        let products = [fresh, build.share(carried)];
+        let gate = |build: &mut ArrayBuilder, gate: usize, cell: &Array| {
+            let sum = integer_gate(build, layer, &lstm, &products, gate, cell)?;
+            Some(build.map([sum], |[sum]| activate(sum, if gate == CANDIDATE { tanh } else { logistic })))
         };
-        Ok([
-            table(0, IntegerLstm::logistic)?,
-            table(IntegerLstm::GATE_BITS, IntegerLstm::tanh)?,
-            table(lstm.cell_bits, IntegerLstm::cell_tanh)?,
-        ])
-    }
+        let [input, forget, candidate] = [INPUT, FORGET, CANDIDATE].map(|index| gate(build, index, &cell));
+        let required = |gate: Option<Array>| gate.unwrap_or(Array::fill(&[], Lane::I32, 0));
+        let (forget, candidate) = (required(forget), required(candidate));
+        let input =
+            input.unwrap_or_else(|| build.map([forget.clone()], |[forget]| forget.like(32767) - forget));
+        let next = build.map([cell.clone(), input, forget, candidate], |operands| next_cell(&lstm, operands));
+        cell = build.carry(next);
 
-    pub(super) fn integer_lstm(
-        &mut self,
-        layer: &Layer,
-        [x, state, mut cell]: [Array; 3],
-    ) -> Lowered<[Array; 3]> {
-        let (node, lstm) = (layer.node, IntegerLstm::new(layer.options, &layer.node.types));
-        let [logistic, tanh, cell_tanh] = self.activations(&lstm)?;
-        let weights = self.matrix(node, &layer.of_gates(Lstm::WEIGHTS))?;
-        let recurrent = self.matrix(node, &layer.of_gates(Lstm::RECURRENT))?;
-        let projection =
-            layer.options.operand(Lstm::PROJECTION).map(|index| self.matrix(node, &[index])).transpose()?;
-        let zero_point =
-            layer.options.operand(Lstm::OUTPUT_STATE).map_or(0, |index| node.types[index].zero_point());
-        let [x, mut state] = [(x, node.types[0].zero_point()), (state, zero_point)]
-            .map(|(x, zero_point)| self.map([x], |[x]| x.centered(zero_point).cast(Lane::I16)));
-        let lane = if lstm.rounding == Rounding::Wide { Lane::I64 } else { Lane::I32 };
-        let biases = self.gate_biases(layer, lane);
-        let fresh = self.product(x, &weights, biases);
-
-        let sequence = self.unroll(layer.input, fresh, |this, fresh| {
-            let carried = this.product(state.clone(), &recurrent, Array::fill(&[], lane, 0));
-            let products = [fresh, this.stored(carried, "each gate is a part of it")];
-            let gate = |this: &mut Self, gate: usize, cell: &Array| {
-                let sum = this.integer_gate(layer, &lstm, &products, gate, cell)?;
-                Some(this.map([sum], |[sum]| activate(sum, if gate == CANDIDATE { tanh } else { logistic })))
-            };
-            let [input, forget, candidate] = [INPUT, FORGET, CANDIDATE].map(|index| gate(this, index, &cell));
-            let required = |gate: Option<Array>| gate.unwrap_or(Array::fill(&[], Lane::I32, 0));
-            let (forget, candidate) = (required(forget), required(candidate));
-            let input =
-                input.unwrap_or_else(|| this.map([forget.clone()], |[forget]| forget.like(32767) - forget));
-            let next =
-                this.map([cell.clone(), input, forget, candidate], |operands| next_cell(&lstm, operands));
-            cell = this.carried(next);
-
-            // Without a projection, the stored hidden state is taken for the output state as it is.
-            let (multiplier, output) = lstm.hidden;
-            let center = if projection.is_some() { output.zero_point } else { zero_point };
-            let operands = [required(gate(this, OUTPUT, &cell)), cell.clone()];
-            let mut hidden = this.map(operands, |[gate, cell]| {
-                let stored = (gate * activate(cell, cell_tanh)).rescale(multiplier).finish(output, Lane::I32);
-                (stored - center).cast(Lane::I16)
-            });
-            if let Some((matrix, (multiplier, output))) = projection.as_ref().zip(lstm.projection) {
-                let bias = layer.optional(Lstm::PROJECTION_BIAS).unwrap_or(Array::fill(&[], Lane::I32, 0));
-                let bias = this.map([bias], |[bias]| bias.cast(Lane::I32));
-                let sum = this.product(hidden, matrix, bias);
-                hidden = this.map([sum], |[sum]| {
-                    (sum.rescale(multiplier).finish(output, Lane::I32) - zero_point).cast(Lane::I16)
-                });
-            }
-            state = this.carried(hidden);
-            state.clone()
+        // Without a projection, the stored hidden state is taken for the output state as it is.
+        let (multiplier, output) = lstm.hidden;
+        let center = if projection.is_some() { output.zero_point } else { zero_point };
+        let operands = [required(gate(build, OUTPUT, &cell)), cell.clone()];
+        let mut hidden = build.map(operands, |[gate, cell]| {
+            let stored = (gate * activate(cell, cell_tanh)).rescale(multiplier).finish(output, Lane::I32);
+            (stored - center).cast(Lane::I16)
         });
-        let [sequence, state] =
-            [sequence, state].map(|x| self.map([x], |[x]| (x + zero_point).cast(node.lane())));
-        Ok([sequence, state, cell])
-    }
-
-    /// A gate before its activation, if the layer has it, from the products with the input and the state.
-    fn integer_gate(
-        &mut self,
-        layer: &Layer,
-        lstm: &IntegerLstm,
-        products: &[Array; 2],
-        gate: usize,
-        cell: &Array,
-    ) -> Option<Array> {
-        let IntegerGate { input, recurrent, peephole, layer_norm } = lstm.gates[gate]?;
-        let products = products.each_ref().map(|all| self.gate(all, gate - layer.first_gate, layer.cells));
-        let mut sum = self.map(products, |[fresh, carried]| {
-            short(short(scaled(lstm, fresh, input)) + scaled(lstm, carried, recurrent))
-        });
-        if let Some((multiplier, index)) = peephole.zip(layer.peephole(gate)) {
-            sum = self.map([sum, layer.node.operand(index), cell.clone()], |[sum, weight, cell]| {
-                let product = (weight.cast(Lane::I32) * cell.cast(Lane::I32)).rescale(multiplier);
-                short(sum + product.saturate(Lane::I32, Range::new(-1 << 16, 1 << 16)))
+        if let Some((matrix, (multiplier, output))) = projection.as_ref().zip(lstm.projection) {
+            let bias = layer.optional(Lstm::PROJECTION_BIAS).unwrap_or(Array::fill(&[], Lane::I32, 0));
+            let bias = build.map([bias], |[bias]| bias.cast(Lane::I32));
+            let sum = multiply_rows(build, hidden, matrix, bias);
+            hidden = build.map([sum], |[sum]| {
+                (sum.rescale(multiplier).finish(output, Lane::I32) - zero_point).cast(Lane::I16)
             });
         }
-        let Some(norm) = layer_norm else { return Some(sum) };
-        Some(self.layer_norm(
-            norm,
-            [sum, layer.optional(Lstm::LAYER_NORM + gate)?, layer.optional(Lstm::BIAS + gate)?],
-        ))
-    }
+        state = build.carry(hidden);
+        state.clone()
+    });
+    let [sequence, state] =
+        [sequence, state].map(|x| build.map([x], |[x]| (x + zero_point).cast(node.lane())));
+    Ok([sequence, state, cell])
+}
 
-    /// As [`LayerNorm::apply`].
-    fn layer_norm(&mut self, norm: LayerNorm, [x, weights, bias]: [Array; 3]) -> Array {
-        let (count, x) = (x.shape[1] as i64, self.stored(x, "it is summed, and then normalized"));
-        let squares = self.map([x.clone()], |[x]| x * x);
-        let [sum, squares] = [x.clone(), squares].map(|terms| self.sum(terms, &[false, true], Lane::I64));
-        let mean = self.map([sum], |[sum]| (sum << 10) / count);
-        let mean = self.stored(mean, "each element of its row needs it");
-        let variance = self.map([squares, mean.clone()], |[squares, mean]| {
-            // It differs from the truncated quotient only below zero, where it is replaced.
-            let variance = ((squares * ((1 << 20) / count) - mean * mean) >> 20).cast(Lane::I32);
-            variance.gt(0).select(variance, norm.least_variance)
+/// A gate before its activation, if the layer has it, from the products with the input and the state.
+fn integer_gate(
+    build: &mut ArrayBuilder,
+    layer: &Layer,
+    lstm: &IntegerLstm,
+    products: &[Array; 2],
+    gate: usize,
+    cell: &Array,
+) -> Option<Array> {
+    let IntegerGate { input, recurrent, peephole, layer_norm } = lstm.gates[gate]?;
+    let products =
+        products.each_ref().map(|all| gate_columns(build, all, gate - layer.first_gate, layer.cells));
+    let mut sum = build.map(products, |[fresh, carried]| {
+        short(short(scaled(lstm, fresh, input)) + scaled(lstm, carried, recurrent))
+    });
+    if let Some((multiplier, index)) = peephole.zip(layer.peephole(gate)) {
+        sum = build.map([sum, layer.node.operand(index), cell.clone()], |[sum, weight, cell]| {
+            let product = (weight.cast(Lane::I32) * cell.cast(Lane::I32)).rescale(multiplier);
+            short(sum + product.saturate(Lane::I32, Range::new(-1 << 16, 1 << 16)))
         });
-        let [mantissa, exponent] = self.inverse_sqrt(variance);
-        self.map(
-            [x, mean, mantissa, exponent, weights, bias],
-            |[x, mean, mantissa, exponent, weight, bias]| {
-                let normal = ((x << 10) - mean.cast(Lane::I32)).rescale_varying(mantissa, exponent);
-                let weighted = (normal * weight.cast(Lane::I32)).cast(Lane::I64) + bias.cast(Lane::I64);
-                short(weighted.round_shift(10).cast(Lane::I32).rescale(norm.multiplier))
-            },
-        )
     }
+    let Some(norm) = layer_norm else { return Some(sum) };
+    Some(normalize_layer(
+        build,
+        norm,
+        [sum, layer.optional(Lstm::LAYER_NORM + gate)?, layer.optional(Lstm::BIAS + gate)?],
+    ))
+}
+
+/// As [`LayerNorm::apply`].
+fn normalize_layer(build: &mut ArrayBuilder, norm: LayerNorm, [x, weights, bias]: [Array; 3]) -> Array {
+    let (count, x) = (x.shape[1] as i64, build.share(x));
+    let squares = build.map([x.clone()], |[x]| x * x);
+    let [sum, squares] =
+        [x.clone(), squares].map(|terms| sum_along(build, terms, &[false, true], Lane::I64, Order::Any));
+    let mean = build.map([sum], |[sum]| (sum << 10) / count);
+    let mean = build.share(mean);
+    let variance = build.map([squares, mean.clone()], |[squares, mean]| {
+        // It differs from the truncated quotient only below zero, where it is replaced.
+        let variance = ((squares * ((1 << 20) / count) - mean * mean) >> 20).cast(Lane::I32);
+        variance.gt(0).select(variance, norm.least_variance)
+    });
+    let [mantissa, exponent] = inverse_sqrt(build, variance);
+    build.map([x, mean, mantissa, exponent, weights, bias], |[x, mean, mantissa, exponent, weight, bias]| {
+        let normal = ((x << 10) - mean.cast(Lane::I32)).rescale_varying(mantissa, exponent);
+        let weighted = (normal * weight.cast(Lane::I32)).cast(Lane::I64) + bias.cast(Lane::I64);
+        short(weighted.round_shift(10).cast(Lane::I32).rescale(norm.multiplier))
+    })
 }

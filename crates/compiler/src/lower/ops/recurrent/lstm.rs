@@ -4,8 +4,9 @@ use fusenest_graph::geometry::Sequence;
 use fusenest_graph::op::Lstm;
 use fusenest_kernel::Lane;
 
-use crate::lower::Lowering;
-use crate::lower::array::Array;
+use super::float_lstm::float_lstm;
+use super::integer_lstm::integer_lstm;
+use crate::lower::array::{Array, ArrayBuilder};
 use crate::lower::ops::{Lowered, Operation};
 
 pub(super) const INPUT: usize = 0;
@@ -38,40 +39,42 @@ impl Layer<'_> {
     }
 }
 
-impl Lowering<'_> {
-    /// The sequence, the last output state and the last cell state.
-    pub(in crate::lower::ops) fn lstm(&mut self, node: &Operation, options: &Lstm) -> Lowered<Vec<Array>> {
-        let input = Sequence::of_lstm(options, &node.types[0].shape);
-        self.may_unroll(input.steps)?;
-        let [state, cell] = [Lstm::OUTPUT_STATE, Lstm::CELL_STATE].map(|slot| {
-            let x = node.operand(options.operand(slot).unwrap_or(0));
-            self.reshape(x.clone(), &[input.batch, x.elements() / input.batch])
-        });
-        if input.steps == 0 {
-            return Ok(vec![Array::empty(&node.result().shape, node.lane()), state, cell]);
-        }
-        let first_gate = if options.operand(Lstm::WEIGHTS).is_some() { INPUT } else { FORGET };
-        let layer = Layer { node, options, input, cells: cell.shape[1], first_gate };
-        let x = self.reshape(node.operand(0), &[input.batch * input.steps, input.features]);
-        let operands = [x, state, cell];
-        let lower = if node.lane().is_float() { Self::float_lstm } else { Self::integer_lstm };
-        lower(self, &layer, operands).map(Vec::from)
+/// The sequence, the last output state and the last cell state.
+pub(in crate::lower::ops) fn lstm(
+    build: &mut ArrayBuilder,
+    node: &Operation,
+    options: &Lstm,
+) -> Lowered<Vec<Array>> {
+    let input = Sequence::of_lstm(options, &node.types[0].shape);
+    build.may_unroll(input.steps)?;
+    let [state, cell] = [Lstm::OUTPUT_STATE, Lstm::CELL_STATE].map(|slot| {
+        let x = node.operand(options.operand(slot).unwrap_or(0));
+        build.reshape(x.clone(), &[input.batch, x.elements() / input.batch])
+    });
+    if input.steps == 0 {
+        return Ok(vec![Array::empty(&node.result().shape, node.lane()), state, cell]);
     }
+    let first_gate = if options.operand(Lstm::WEIGHTS).is_some() { INPUT } else { FORGET };
+    let layer = Layer { node, options, input, cells: cell.shape[1], first_gate };
+    let x = build.reshape(node.operand(0), &[input.batch * input.steps, input.features]);
+    let operands = [x, state, cell];
+    let lower = if node.lane().is_float() { float_lstm } else { integer_lstm };
+    lower(build, &layer, operands).map(Vec::from)
+}
 
-    /// What the gates' sums start from: their biases, unless those follow a layer norm.
-    pub(super) fn gate_biases(&mut self, layer: &Layer, lane: Lane) -> Array {
-        if layer.optional(Lstm::LAYER_NORM + OUTPUT).is_some() {
-            return Array::fill(&[], lane, 0);
-        }
-        let biases =
-            Vec::from_iter(layer.of_gates(Lstm::BIAS).into_iter().map(|index| layer.node.operand(index)));
-        let known: Option<Vec<_>> = biases.iter().map(|bias| self.contents(bias)).collect();
-        match known {
-            Some(known) => self.values(&[biases.len() * layer.cells], lane, known.concat()),
-            None => {
-                let joined = self.concat(biases, 0);
-                self.stored(joined, "the gates' biases are joined")
-            }
+/// What the gates' sums start from: their biases, unless those follow a layer norm.
+pub(super) fn gate_biases(build: &mut ArrayBuilder, layer: &Layer, lane: Lane) -> Array {
+    if layer.optional(Lstm::LAYER_NORM + OUTPUT).is_some() {
+        return Array::fill(&[], lane, 0);
+    }
+    let biases =
+        Vec::from_iter(layer.of_gates(Lstm::BIAS).into_iter().map(|index| layer.node.operand(index)));
+    let known: Option<Vec<_>> = biases.iter().map(|bias| build.contents(bias)).collect();
+    match known {
+        Some(known) => build.values(&[biases.len() * layer.cells], lane, known.concat()),
+        None => {
+            let joined = build.concat(biases, 0);
+            build.share(joined)
         }
     }
 }

@@ -1,6 +1,9 @@
 //! Finds the values that are a function of one narrow integer alone, and has the interpreter fill a
 //! table for each. So a chain of such steps, floats in between included, is a single look-up, and
 //! quantized unary operators need no lowering of their own.
+//!
+//! For `quantize(tanh(dequantize(x) * 0.5))` on int8, each of the four operators is evaluated on the 256 entries of
+//! the one before. The last table is int8 again, so that one is looked up, and the other three are dead.
 
 use std::sync::LazyLock;
 
@@ -9,8 +12,7 @@ use fusenest_graph::{DType, Graph, Limits, Node, Op, Origin, Tensor, TensorType,
 use fusenest_interpreter::evaluate;
 use fusenest_kernel::Lane;
 
-use super::Lowering;
-use super::array::{Array, lane_of};
+use super::array::{Array, ArrayBuilder, lane_of};
 use crate::formula::Affine;
 use crate::loops::{Range, element};
 
@@ -25,13 +27,13 @@ const MAX_WIDE_BYTES: u64 = 128 << 20;
 
 /// A value as a function of `source`.
 #[derive(Clone)]
-pub(super) struct Function {
+pub(super) struct Chain {
     pub source: ValueId,
     /// The result for each bit pattern of the source.
     pub table: Tensor,
     pub steps: Vec<Origin>,
     /// Whether a look-up beats computing the steps.
-    pub is_looked_up: bool,
+    is_looked_up: bool,
 }
 
 /// Every value of an 8-bit or 16-bit type, in the order of their bit patterns.
@@ -46,48 +48,59 @@ pub(super) fn all_values(ty: &TensorType) -> Option<Tensor> {
     }
 }
 
+/// A table over 16 bits, with what gave it.
+struct WideTable {
+    op: Op,
+    operands: Vec<Tensor>,
+    table: Tensor,
+}
+
 /// Fills tables. One over 16 bits takes a millisecond and 128 KiB, so those are shared, and rationed.
-pub(super) struct Tables {
-    /// Each with the operator and the operands that gave it.
-    wide: Vec<(Op, Vec<Tensor>, Tensor)>,
+pub(super) struct LookupTables {
+    wide: Vec<WideTable>,
     bytes_left: u64,
 }
 
-impl Tables {
+impl LookupTables {
     pub fn new(limits: &Limits) -> Self {
         Self { wide: Vec::new(), bytes_left: MAX_WIDE_BYTES.min(limits.memory_bytes / 2) }
     }
 
     /// The result of `op` on tables and scalars.
     pub fn fill(&mut self, op: &Op, operands: Vec<Tensor>, result: &TensorType) -> Option<Tensor> {
-        let table = || evaluate(op, &Vec::from_iter(&operands), &[result], &Limits::default()).ok()?.pop();
+        let table = || {
+            let mut results = evaluate(op, &Vec::from_iter(&operands), &[result], &Limits::default()).ok()?;
+            results.pop().map(Tensor::identified_by_contents)
+        };
         if operands.iter().all(|operand| operand.ty().elements() < WIDE) {
             return table();
         }
         let ty = result.with_shape([WIDE]);
-        let known = self.wide.iter().find(|known| (known.2.ty(), &known.0, &known.1) == (&ty, op, &operands));
-        if let Some((_, _, table)) = known {
-            return Some(table.clone());
+        let known = self
+            .wide
+            .iter()
+            .find(|known| (known.table.ty(), &known.op, &known.operands) == (&ty, op, &operands));
+        if let Some(known) = known {
+            return Some(known.table.clone());
         }
         self.bytes_left = self.bytes_left.checked_sub(ty.bytes() as u64)?;
         let table = table()?;
-        self.wide.push((op.clone(), operands, table.clone()));
+        self.wide.push(WideTable { op: op.clone(), operands, table: table.clone() });
         Some(table)
     }
 
-    /// For each value of `graph`, the function that it is, if it is one.
-    pub fn functions(&mut self, graph: &Graph) -> Vec<Option<Function>> {
-        let mut functions = vec![None; graph.values().len()];
+    /// For each node of `graph`, the chain that ends in it, if it had better be looked up.
+    pub fn chains(&mut self, graph: &Graph) -> Vec<Option<Chain>> {
+        let mut chains = Vec::with_capacity(graph.nodes().len());
         for node in graph.nodes() {
-            if let Some(function) = function(graph, node, &functions, self) {
-                functions[node.outputs[0].0] = Some(function);
-            }
+            chains.push(chain(graph, node, &chains, self));
         }
-        functions
+        chains.into_iter().map(|chain| chain.filter(|chain| chain.is_looked_up)).collect()
     }
 }
 
-fn function(graph: &Graph, node: &Node, known: &[Option<Function>], tables: &mut Tables) -> Option<Function> {
+/// The chain that ends in `node`, given those that end in the nodes before it.
+fn chain(graph: &Graph, node: &Node, known: &[Option<Chain>], tables: &mut LookupTables) -> Option<Chain> {
     let is_cheap = match node.op {
         Op::Binary(
             BinaryOp::Add { .. }
@@ -107,8 +120,9 @@ fn function(graph: &Graph, node: &Node, known: &[Option<Function>], tables: &mut
     let variables: Vec<_> =
         node.inputs.iter().copied().filter(|&input| graph[input].constant().is_none()).collect();
     // Follow the operands back to their common source. Failing that, they may be the source themselves.
-    let earlier =
-        |value: ValueId| known[value.0].as_ref().filter(|function| function.steps.len() < MAX_STEPS);
+    let earlier = |value: ValueId| {
+        known[graph.producer(value)?.0].as_ref().filter(|chain| chain.steps.len() < MAX_STEPS)
+    };
     let starts_at = |source: ValueId| {
         variables.iter().all(|&value| value == source || earlier(value).is_some_and(|f| f.source == source))
     };
@@ -128,9 +142,9 @@ fn function(graph: &Graph, node: &Node, known: &[Option<Function>], tables: &mut
         _ if !is_per_tensor(&graph[input].ty) => None,
         Some(scalar) => scalar.reinterpreted(scalar.ty().with_shape([1])),
         None if input == source => all_values(source_type),
-        None => earlier(input).map(|function| {
-            steps.extend(&function.steps);
-            function.table.clone()
+        None => earlier(input).map(|chain| {
+            steps.extend(&chain.steps);
+            chain.table.clone()
         }),
     };
     let operands: Vec<Tensor> = node.inputs.iter().map(operand).collect::<Option<_>>()?;
@@ -139,22 +153,19 @@ fn function(graph: &Graph, node: &Node, known: &[Option<Function>], tables: &mut
     steps.sort_unstable();
     steps.dedup();
     let is_narrow = !result.dtype.is_float() && result.dtype.size() <= source_type.dtype.size();
-    Some(Function { source, table, steps, is_looked_up: is_narrow && !(is_cheap && is_first_step) })
+    Some(Chain { source, table, steps, is_looked_up: is_narrow && !(is_cheap && is_first_step) })
 }
 
-impl Lowering<'_> {
-    /// Each element's entry in `table`, which is in the order of the bit patterns.
-    pub(super) fn look_up(&mut self, x: Array, table: &Tensor) -> Array {
-        let (lane, entries, domain) = (lane_of(table.ty().dtype), table.ty().elements(), Range::of(x.lane));
-        let bytes = table.bytes();
-        let entry = |x: i64| element(bytes, lane, x as usize & (entries - 1));
-        let is_bytes = [x.lane, lane].map(Lane::size) == [1, 1];
-        let formula = is_bytes
-            .then(|| Affine::of_table(domain.low, &Vec::from_iter((domain.low..=domain.high).map(entry))));
-        if let Some(formula) = formula.flatten() {
-            return self.map([x], |[x]| formula.apply(&[x], lane));
+/// Each element's entry in `table`, which is in the order of the bit patterns.
+pub(super) fn look_up(build: &mut ArrayBuilder, x: Array, table: &Tensor) -> Array {
+    let (lane, entries, domain) = (lane_of(table.ty().dtype), table.ty().elements(), Range::of(x.lane));
+    if [x.lane, lane].map(Lane::size) == [1, 1] {
+        let entry = |x: i64| element(table.bytes(), lane, x as usize & (entries - 1));
+        let values = Vec::from_iter((domain.low..=domain.high).map(entry));
+        if let Some(formula) = Affine::of_table(domain.low, &values) {
+            return build.map([x], |[x]| formula.apply(&[x], lane));
         }
-        let buffer = self.constant_buffer(table);
-        self.map([x], |[x]| x.lookup(buffer, entries as u32, lane))
     }
+    let buffer = build.constant_buffer(table);
+    build.map([x], |[x]| x.lookup(buffer, entries as u32, lane))
 }

@@ -1,0 +1,118 @@
+//! The program under construction: its buffers, its statements, and notes on both.
+
+use fusenest_graph::{ConstantId, Limit, Limits, OpError, Origin};
+use rustc_hash::FxHashMap;
+
+use crate::loops::{BufferId, Buffers, Program, Role, Stmt};
+use crate::lower::notes::Notes;
+use crate::lower::reasons::{Lowered, Unlowered};
+
+/// Some lowerings make constants with an entry for each index of an axis. Those of long axes must not
+/// add up to more than this in one model.
+const MAX_LISTED: usize = 1 << 23;
+
+/// The most steps that one operator is unrolled to.
+const MAX_STEPS: usize = 1 << 12;
+
+/// Nothing more is unrolled in a program that has this many buffers.
+const MAX_BUFFERS: usize = 1 << 15;
+
+/// Makes arrays from arrays, and emits a loop nest whenever one has to be materialized. It is all that an
+/// operator sees of the program.
+pub(in crate::lower) struct ArrayBuilder {
+    pub(super) limits: Limits,
+    pub(super) buffers: Buffers,
+    /// The buffer of each constant.
+    pub(super) constants: FxHashMap<ConstantId, BufferId>,
+    /// Why a constant could not be made.
+    pub(super) shortage: Option<OpError>,
+    pub(super) notes: Notes,
+    /// The operator that is being lowered, which is the provenance of what is made.
+    pub(super) origin: Option<Origin>,
+    /// The innermost block that is open.
+    block: Vec<Stmt>,
+    /// The entries of all constants that list something for each index of a long axis.
+    listed: usize,
+}
+
+impl ArrayBuilder {
+    pub fn new(limits: &Limits) -> Self {
+        Self {
+            limits: limits.clone(),
+            buffers: Buffers::default(),
+            constants: FxHashMap::default(),
+            shortage: None,
+            notes: Notes::default(),
+            origin: None,
+            block: Vec::new(),
+            listed: 0,
+        }
+    }
+
+    pub fn finish(self) -> Result<(Program, Notes), OpError> {
+        self.check_memory()?;
+        Ok((Program { buffers: self.buffers, body: self.block }, self.notes))
+    }
+
+    /// Once this fails, nothing more should be lowered.
+    pub fn check_memory(&self) -> Result<(), OpError> {
+        self.limits.check(Limit::MemoryBytes, self.buffers.constant_bytes)?;
+        match &self.shortage {
+            Some(error) => Err(error.clone()),
+            None => Ok(()),
+        }
+    }
+
+    pub fn set_origin(&mut self, origin: Origin) {
+        self.origin = Some(origin);
+    }
+
+    /// A buffer that outlives a run.
+    pub fn interface_buffer(&mut self, bytes: usize) -> BufferId {
+        self.buffers.add(bytes, Role::Interface)
+    }
+
+    pub fn temporary_buffer(&mut self, bytes: usize) -> BufferId {
+        self.buffers.add(bytes, Role::Temporary)
+    }
+
+    pub fn push(&mut self, stmt: Stmt) {
+        self.block.push(stmt);
+    }
+
+    /// Goes on in `block`, and gives the one that was open.
+    pub fn swap_block(&mut self, block: Vec<Stmt>) -> Vec<Stmt> {
+        std::mem::replace(&mut self.block, block)
+    }
+
+    /// What `lower` gives. If it declines, its statements are taken back.
+    pub fn attempt<T>(&mut self, lower: impl FnOnce(&mut Self) -> Lowered<T>) -> Lowered<T> {
+        let (stmts, notes) = (self.block.len(), self.notes.unfused.len());
+        lower(self).inspect_err(|_| {
+            self.block.truncate(stmts);
+            self.notes.unfused.truncate(notes);
+        })
+    }
+
+    /// Notes that the operator can fail a run, perhaps by an index into an axis of this `size`.
+    pub fn may_fail(&mut self, size: usize) {
+        if let Some(origin) = self.origin {
+            self.notes.fallible.insert(origin, size);
+        }
+    }
+
+    /// Asks for room for constants with this many `entries`, which keeps compiling bounded.
+    pub fn may_list(&mut self, entries: usize) -> Lowered<()> {
+        if self.listed + entries > MAX_LISTED {
+            return Err(Unlowered::LongAxis);
+        }
+        self.listed += entries;
+        Ok(())
+    }
+
+    /// Likewise for repeating an operator's statements.
+    pub fn may_unroll(&self, steps: usize) -> Lowered<()> {
+        let is_short = steps <= 1 || (steps <= MAX_STEPS && self.buffers.all.len() <= MAX_BUFFERS);
+        if is_short { Ok(()) } else { Err(Unlowered::ManySteps) }
+    }
+}

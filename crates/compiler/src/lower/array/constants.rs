@@ -1,0 +1,122 @@
+//! Constants: the model's own, short lists that a lowering makes, and weights that are derived from others.
+//! Operators that need the same one share its buffer.
+
+use fusenest_graph::{ConstantId, DType, Limit, OpError, Tensor, TensorType};
+use fusenest_kernel::Lane;
+
+use super::{Array, ArrayBuilder, lane_of};
+use crate::loops::{BufferId, Buffers, Node, Range, Role, element};
+use crate::lower::reasons::{Lowered, Unlowered};
+
+/// Larger constants are not searched for their range.
+const SEARCHED_ELEMENTS: usize = 1 << 12;
+
+/// All that decides the contents of derived weights, and so their identity.
+#[derive(Hash)]
+pub(in crate::lower) enum Derivation {
+    /// Bytes less their zero point. Both are taken with the `sign` bit flipped, which makes them unsigned.
+    Centered { source: ConstantId, sign: u8, zero_point: u8 },
+    /// Matrices, one below the other.
+    Joined(Vec<ConstantId>),
+    /// The Winograd transform of the windows that these strides and channels reach from `offset`.
+    Winograd { source: ConstantId, lane: Lane, offset: i64, strides: Vec<i64>, channels: [usize; 2] },
+}
+
+impl ArrayBuilder {
+    pub fn constant(&mut self, tensor: &Tensor) -> Array {
+        let (lane, count) = (lane_of(tensor.ty().dtype), tensor.ty().elements());
+        let bytes = tensor.bytes();
+        let values = (0..count).map(|index| element(bytes, lane, index).into());
+        let range = if count <= SEARCHED_ELEMENTS && !lane.is_float() {
+            Range::spanning(lane, values)
+        } else {
+            Range::of(lane)
+        };
+        match count {
+            1 => Array::fill(tensor.shape(), lane, element(tensor.bytes(), lane, 0)),
+            _ => Array::dense_within(self.constant_buffer(tensor), tensor.shape(), lane, range),
+        }
+    }
+
+    /// The buffer of a constant. Tensors that share their bytes share it.
+    pub fn constant_buffer(&mut self, tensor: &Tensor) -> BufferId {
+        *self.constants.entry(tensor.id()).or_insert_with(|| self.buffers.add_constant(tensor.clone()))
+    }
+
+    /// A constant with these integers, or with floats that have these bits.
+    pub fn values(&mut self, shape: &[usize], lane: Lane, values: impl IntoIterator<Item = i64>) -> Array {
+        let values: Vec<_> = values.into_iter().collect();
+        if values.iter().all(|&value| value == values[0]) {
+            return Array::fill(shape, lane, values.first().copied().unwrap_or(0));
+        }
+        let range = Range::spanning(lane, values.iter().map(|&value| value.into()));
+        Array::dense_within(self.table(lane, &values), shape, lane, range)
+    }
+
+    pub fn floats(&mut self, shape: &[usize], values: impl IntoIterator<Item = f32>) -> Array {
+        self.values(shape, Lane::F32, values.into_iter().map(|value| value.to_bits().into()))
+    }
+
+    /// The buffer of a constant with these integers, for look-ups.
+    pub fn table(&mut self, lane: Lane, values: &[i64]) -> BufferId {
+        self.buffers.add_values(lane, values)
+    }
+
+    /// A constant of this many `bytes`, which `fill` writes unless it was derived before. Without the
+    /// memory for it, the lowering as a whole fails.
+    pub fn derived(
+        &mut self,
+        derivation: Derivation,
+        bytes: usize,
+        fill: impl FnOnce(&Buffers, &mut [u8]),
+    ) -> Lowered<BufferId> {
+        let id = ConstantId::derived(&derivation);
+        if let Some(&known) = self.constants.get(&id) {
+            return Ok(known);
+        }
+        let allowed =
+            self.limits.check(Limit::MemoryBytes, self.buffers.constant_bytes.saturating_add(bytes));
+        let room = allowed.map_err(OpError::from).and_then(|()| {
+            Tensor::zeroed(TensorType::new(DType::U8, [bytes])).map_err(|_| OpError::OutOfMemory { bytes })
+        });
+        let mut tensor = room.map_err(|error| {
+            self.shortage = Some(error);
+            Unlowered::OutOfMemory
+        })?;
+        fill(&self.buffers, tensor.bytes_mut());
+        let buffer = self.buffers.add_constant(tensor.identified_as(id));
+        self.constants.insert(id, buffer);
+        Ok(buffer)
+    }
+
+    /// The bytes of a buffer, if it is a constant.
+    pub fn bytes_of(&self, buffer: BufferId) -> Option<&[u8]> {
+        self.buffers.contents(buffer)
+    }
+
+    /// Likewise its identity.
+    pub(super) fn identity_of(&self, buffer: BufferId) -> Option<ConstantId> {
+        match &self.buffers[buffer].role {
+            Role::Constant(tensor) => Some(tensor.id()),
+            _ => self.bytes_of(buffer).map(ConstantId::of_contents),
+        }
+    }
+
+    /// The integers of an array in row-major order, if it is a literal or a view of a constant.
+    pub fn contents(&self, x: &Array) -> Option<Vec<i64>> {
+        if let [term] = x.as_box()?.terms()
+            && let Node::Literal(value) = term.node
+        {
+            return Some(vec![value; x.elements()]);
+        }
+        let at = x.as_strided()?;
+        let bytes = self.buffers.contents(at.buffer)?;
+        let offsets = x.shape.iter().zip(&at.strides).fold(vec![at.offset], |offsets, (&size, &stride)| {
+            offsets
+                .into_iter()
+                .flat_map(|offset| (0..size as i64).map(move |i| offset + i * stride))
+                .collect()
+        });
+        Some(offsets.into_iter().map(|offset| element(bytes, x.lane, offset as usize)).collect())
+    }
+}

@@ -1,0 +1,71 @@
+//! Why an operator was not fused, or not compiled at all.
+
+use thiserror::Error;
+
+/// Why a result is materialized, and not computed inside its consumer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Error)]
+#[allow(missing_docs, reason = "each has its text")]
+pub enum Unfused {
+    #[error("it has several consumers")]
+    Shared,
+    #[error("it is a reduction, and is taken apart")]
+    Split,
+    #[error("it is broadcast, and would be computed many times")]
+    Broadcast,
+    #[error("its consumer reads overlapping windows of it")]
+    Overlapped,
+    #[error("every element of it must be checked")]
+    Checked,
+    #[error("the next step starts from it")]
+    Carried,
+    #[error("another operand of its consumer is a reduction too")]
+    SecondReduction,
+    #[error("its expression has grown too long")]
+    LongExpression,
+    #[error("it has too many pieces")]
+    ManyPieces,
+    #[error("its pieces do not line up with those of another operand")]
+    Misaligned,
+    #[error("its new shape does not follow its loops")]
+    Reshaped,
+    #[error("a slice cuts across its loops")]
+    Sliced,
+    #[error("it is reduced, and is not one simple expression")]
+    Reduced,
+    #[error("its consumer needs it in memory")]
+    Addressed,
+    #[error("its consumer is not a loop nest")]
+    Passed,
+}
+
+/// Why the interpreter runs an operator.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Error)]
+#[allow(missing_docs, reason = "each has its text")]
+pub enum Unlowered {
+    #[error("its work depends on the data")]
+    DataDependent,
+    #[error("its axes or offsets are computed at run time")]
+    ComputedParameters,
+    #[error("it reads an empty operand")]
+    EmptyOperand,
+    #[error("it must be exact, and its weights may not be finite")]
+    InfiniteWeights,
+    #[error("one of its axes is too long")]
+    LongAxis,
+    #[error("it has too many steps to unroll")]
+    ManySteps,
+    #[error("the model has too many tables of 16-bit functions")]
+    ManyTables,
+    #[error("its windows lie mostly outside of its operand")]
+    SparseWindows,
+    #[error("it is dilated, or its strides are very long")]
+    ManyPhases,
+    #[error("there is no memory for its constants")]
+    OutOfMemory,
+    /// The shape rules and the walk rule this out.
+    #[error("it is no valid function of its operands")]
+    Invalid,
+}
+
+/// A result, or why the interpreter has to compute it.
+pub(super) type Lowered<T> = Result<T, Unlowered>;

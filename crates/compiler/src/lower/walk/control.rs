@@ -1,0 +1,99 @@
+//! State and control flow. An array may be computed long after it is made, so none reads a buffer that
+//! is written twice: variables are copied when they are read, and loops work on copies.
+
+use fusenest_graph::{GraphId, Node, Op, TensorType};
+use fusenest_kernel::Lane;
+
+use super::{Walk, dense};
+use crate::loops::{BufferId, Stmt};
+use crate::lower::array::Array;
+use crate::lower::notes::{Initializer, MeteredLoop};
+
+impl Walk<'_> {
+    pub(super) fn effect(
+        &mut self,
+        node: &Node,
+        mut operands: Vec<Array>,
+        results: &[&TensorType],
+    ) -> Vec<Array> {
+        match node.op {
+            Op::ReadVariable(variable) => {
+                let copy = self.build.copy(dense(self.interface.variables[variable.0], results[0]));
+                vec![copy.array(&results[0].shape)]
+            }
+            Op::AssignVariable(variable) => {
+                self.build.store(operands.swap_remove(0), self.interface.variables[variable.0]);
+                Vec::new()
+            }
+            Op::CallOnce(graph) => {
+                let condition = self.has_run(graph);
+                let otherwise = self.nested(|this| {
+                    this.graph(graph, &[], &[]);
+                    this.build.store(Array::fill(&[], Lane::U8, 1), condition);
+                });
+                self.build.push(Stmt::If { condition, then: Vec::new(), otherwise });
+                Vec::new()
+            }
+            Op::If { then, otherwise } => {
+                let buffers: Vec<_> = operands.into_iter().map(|x| self.build.buffer_of(x)).collect();
+                let (outputs, arrays) = self.allocate(results);
+                let [then, otherwise] = [then, otherwise]
+                    .map(|graph| self.nested(|this| this.graph(graph, &buffers[1..], &outputs)));
+                self.build.push(Stmt::If { condition: buffers[0], then, otherwise });
+                arrays
+            }
+            Op::While { condition, body } => self.repeat(node, [condition, body], operands, results),
+            _ => Vec::new(),
+        }
+    }
+
+    /// The flag of an initializer, which all of its calls share.
+    fn has_run(&mut self, graph: GraphId) -> BufferId {
+        if let Some(known) = self.interface.initializers.iter().find(|known| known.graph == graph) {
+            return known.has_run;
+        }
+        let has_run = self.build.interface_buffer(1);
+        self.interface.initializers.push(Initializer { graph, has_run });
+        has_run
+    }
+
+    fn nested(&mut self, lower: impl FnOnce(&mut Self)) -> Vec<Stmt> {
+        let outer = self.build.swap_block(Vec::new());
+        lower(self);
+        self.build.swap_block(outer)
+    }
+
+    fn repeat(
+        &mut self,
+        node: &Node,
+        [test, body]: [GraphId; 2],
+        operands: Vec<Array>,
+        results: &[&TensorType],
+    ) -> Vec<Array> {
+        let graph = &self.module[body];
+        let changes = |position: usize| graph.inputs()[position] != graph.outputs[position];
+        let start = |(position, x): (usize, Array)| {
+            if changes(position) { self.build.copy(x).buffer } else { self.build.buffer_of(x) }
+        };
+        let carried: Vec<BufferId> = operands.into_iter().enumerate().map(start).collect();
+        let (fresh, next) = self.allocate(results);
+        let targets: Vec<_> = (0..carried.len())
+            .map(|position| if changes(position) { fresh[position] } else { carried[position] })
+            .collect();
+        let (condition, outer_work) = (self.build.temporary_buffer(1), std::mem::take(&mut self.work));
+        let test = self.nested(|this| this.graph(test, &carried, &[condition]));
+        let body = self.nested(|this| {
+            this.graph(body, &carried, &targets);
+            this.build.set_origin(node.origin);
+            for (position, x) in next.into_iter().enumerate() {
+                if changes(position) {
+                    this.build.store(x, carried[position]);
+                }
+            }
+        });
+        let work = std::mem::replace(&mut self.work, outer_work);
+        self.loops.insert(condition, MeteredLoop { origin: node.origin, work });
+        self.build.push(Stmt::While { test, condition, body });
+        carried.into_iter().zip(results).map(|(buffer, ty)| dense(buffer, ty)).collect()
+    }
+}
