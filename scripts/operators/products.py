@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 import numpy as np
+from ai_edge_litert.schema_py_generated import TensorType
 from model_writer import table
 
 from .case import QUANTIZED, Case, Draw, Tensor, forms
@@ -112,3 +113,47 @@ def batch_matmul(draw: Draw, _: str, kind: str) -> Case:
     shape = [*draw.narrowed(batch), *([columns, depth] if options.adjY else [depth, columns])]
     b = weights(draw, kind, shape) if kind == "hybrid" else draw.input(kind, shape, 1)
     return Case([a, draw.perhaps_constant(b)], [draw.result(a.dtype, 4 * math.sqrt(depth))], options, TOLERANCE)
+
+
+def pointwise(draw: Draw, operator: str, x: Tensor, w: Tensor, b: Tensor | None, **fields: Any) -> Case:
+    """A product that keeps the shape of `x`."""
+    y = draw.result(x.dtype, 4 * math.sqrt(x.shape[-1]))
+    y.shape = x.shape
+    strides = {"strideH": 1, "strideW": 1}
+    options = {
+        "CONV_2D": lambda: table("Conv2DOptions", **strides, **fields),
+        "DEPTHWISE_CONV_2D": lambda: table("DepthwiseConv2DOptions", **strides, depthMultiplier=1),
+        "TRANSPOSE_CONV": lambda: table("TransposeConvOptions", **strides, **fields),
+        "FULLY_CONNECTED": lambda: table("FullyConnectedOptions", keepNumDims=True, **fields),
+    }[operator]()
+    if operator == "TRANSPOSE_CONV":
+        return Case([draw.parameter(x.shape), w, x, *[b] * (b is not None)], [y], options, 10 * TOLERANCE)
+    return Case([x, w, b], [y], options, TOLERANCE)
+
+
+def pointwise_weights(draw: Draw, operator: str, channels: int, per_channel: bool, zero_point: int) -> Tensor:
+    depthwise = operator == "DEPTHWISE_CONV_2D"
+    shape = [channels] * 2 if operator == "FULLY_CONNECTED" else [1 if depthwise else channels, 1, 1, channels]
+    w = draw.input("int8", shape, 1).constant()
+    w.quantization = (w.scale * draw.rng.uniform(0.5, 2, channels) if per_channel else w.scale, zero_point)
+    w.axis = 3 if depthwise and per_channel else 0
+    return w
+
+
+@forms("CONV_2D DEPTHWISE_CONV_2D TRANSPOSE_CONV FULLY_CONNECTED", "weight_zero_point channel_zero_points")
+def weights_with_zero_points(draw: Draw, operator: str, kind: str) -> Case:
+    x = draw.input("int8", [1, *draw.shape(3, 3)])
+    w = pointwise_weights(draw, operator, x.shape[3], kind == "channel_zero_points", draw.choice(-40, 9, 77))
+    case = pointwise(draw, operator, x, w, bias(draw, x, w, x.shape[3]))
+    # LiteRT refuses the first. In the second, fusenest subtracts the zero point as NNAPI does.
+    case.micro_only = operator == "CONV_2D" or (operator, kind) == ("DEPTHWISE_CONV_2D", "weight_zero_point")
+    return case
+
+
+@forms("CONV_2D TRANSPOSE_CONV FULLY_CONNECTED", "declared_bias_type")
+def int16_without_a_bias(draw: Draw, operator: str, _: str) -> Case:
+    x = draw.input("int16", [1, 4, 4, 3] if draw.small else [1, *draw.shape(3, 3)])
+    w = pointwise_weights(draw, operator, x.shape[3], draw.chance(), 0)
+    case = pointwise(draw, operator, x, w, None, quantizedBiasType=TensorType.INT32)
+    case.micro_only = operator == "CONV_2D"
+    return case

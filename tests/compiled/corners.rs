@@ -1,7 +1,7 @@
 //! Odd nodes on which compiled code and the interpreter could part ways.
 
 use fusenest::{Backend, Model, Options};
-use fusenest_graph::op::{Activation, Padding, PoolOp, Product, ReduceOp, Rounding, Window};
+use fusenest_graph::op::{Activation, Padding, PoolOp, Product, ReduceOp, Window};
 use fusenest_graph::{DType, Op};
 use fusenest_testing::{Sketch, integers};
 
@@ -23,8 +23,7 @@ fn an_infinite_weight_does_not_meet_the_padding() {
     let x = sketch.input(floats(&[1, 1, 2, 1], &[1.0, 2.0]));
     let weights = sketch.constant(floats(&[1, 1, 3, 1], &[f32::INFINITY, 1.0, 1.0]));
     let window = Window { stride: [1, 1], dilation: [1, 1], padding: Padding::Same };
-    let product =
-        Product { activation: Activation::Relu6, rounding: Rounding::Double, asymmetric_inputs: false };
+    let product = Product { activation: Activation::Relu6, ..Product::default() };
     sketch.apply(Op::Conv { window, product }, &[x, weights], &float32(&[]));
     let case = sketch.finish_exact();
     assert_eq!(case.outputs(&Options::default()).unwrap()[0].view::<f32>(), [3.0, 6.0]);

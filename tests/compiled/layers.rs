@@ -96,7 +96,8 @@ impl Layer {
             _ => Rounding::Double,
         };
         let activation = if seed % 7 == 6 { Activation::Relu } else { Activation::None };
-        let product = Product { activation, rounding, asymmetric_inputs: seed % 2 == 1 };
+        let product =
+            Product { activation, rounding, asymmetric_inputs: seed % 2 == 1, ..Product::default() };
         let window = Window { stride: [self.stride; 2], dilation: [1; 2], padding: Padding::Same };
         match self.kind {
             Kind::Conv => Op::Conv { window, product },
@@ -178,7 +179,7 @@ fn hybrid_rows_of_zeros_ties_and_special_floats() {
             sketch.input(floats(&[7, 11], rows.as_flattened())),
             sketch.any_constant(quantized(I8, &[5, 11], 0.01, 0)),
         ];
-        let product = Product { activation: Activation::None, rounding: Rounding::Float, asymmetric_inputs };
+        let product = Product { rounding: Rounding::Float, asymmetric_inputs, ..Product::default() };
         sketch.apply(Op::FullyConnected { keep_dims: false, product }, &operands, &float32(&[]));
         check(&sketch.finish(0.0));
     }

@@ -3,7 +3,7 @@
 use fusenest::{Model, Options};
 use fusenest_graph::DType::{self, Bool, F16, F32, I8, I16, I32, I64, U8, U32};
 use fusenest_graph::op::{
-    Activation, BinaryOp, Comparison, Detection, Gru, Padding, PoolOp, Product, ReduceOp, ResizeOp, Rounding,
+    Activation, BinaryOp, Comparison, Detection, Gru, Padding, PoolOp, Product, ReduceOp, ResizeOp,
     SliceMasks, UnaryOp, Window,
 };
 use fusenest_graph::{Op, TensorType};
@@ -154,7 +154,7 @@ fn layers() -> Vec<Row> {
     };
     let (window, activation) =
         (Window { stride: [1; 2], dilation: [1; 2], padding: Padding::Same }, Activation::None);
-    let product = Product { activation, rounding: Rounding::Double, asymmetric_inputs: false };
+    let product = Product { activation, ..Product::default() };
     let pool = |op| Op::Pool { op, size: [2, 2], window, activation };
     let resize = |op| [Op::Resize { op, align_corners: false, half_pixel_centers: true }];
     let matmul = Op::BatchMatMul { transpose_a: false, transpose_b: true, product };

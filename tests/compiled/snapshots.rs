@@ -2,7 +2,7 @@
 
 use fusenest_compiler::{Settings, compile, loops};
 use fusenest_graph::DType::{I8, I32};
-use fusenest_graph::op::{Activation, BinaryOp, Padding, Product, Rounding, UnaryOp, Window};
+use fusenest_graph::op::{Activation, BinaryOp, Padding, Product, UnaryOp, Window};
 use fusenest_graph::{Limits, Op, TensorType};
 use fusenest_kernel::Target;
 use fusenest_prepare as prepare;
@@ -87,8 +87,7 @@ fn padded_residual_conv_into_a_concat() {
     let (x, paddings) = (g.any_input(ty.clone()), g.parameter(&[4, 2], &[0, 0, 1, 0, 0, 0, 0, 0]));
     let (padded, weights) = (g.apply(Op::Pad, &[x, paddings], &ty), g.any_constant(float32(&[4, 2, 1, 4])));
     let window = Window { stride: [1; 2], dilation: [1; 2], padding: Padding::Valid };
-    let product =
-        Product { activation: Activation::Relu, rounding: Rounding::Double, asymmetric_inputs: false };
+    let product = Product { activation: Activation::Relu, ..Product::default() };
     let conv = g.apply(Op::Conv { window, product }, &[padded, weights], &ty);
     let sum = g.apply(Op::Binary(BinaryOp::Add { power_of_two: false }, Activation::None), &[conv, x], &ty);
     g.apply(concat(3), &[x, sum], &ty);

@@ -2,7 +2,7 @@
 
 use crate::op::{BinaryOp, Comparison, Rounding, UnaryOp};
 use crate::quant::is_quantized;
-use crate::{DType, Graph, Module, Node, NodeError, Op, OpError};
+use crate::{DType, Graph, Module, Node, NodeError, Op, OpError, TensorType};
 
 /// The runtime whose integer results are reproduced.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -13,6 +13,27 @@ pub enum Numerics {
     LiteRt,
     /// TFLite Micro's reference kernels.
     Micro,
+}
+
+impl Numerics {
+    /// Whether the weights of the product `op` have a zero point that this runtime leaves out of the sum.
+    /// Where it refuses such weights, the zero point is subtracted.
+    pub fn ignores_weight_zero(self, op: &Op, data: DType, weights: &TensorType) -> bool {
+        let Some(quantization) = &weights.quantization else { return false };
+        let channels = quantization.channels();
+        if weights.dtype != DType::I8 || channels.iter().all(|&(_, zero_point)| zero_point == 0) {
+            return false;
+        }
+        let is_convolution = !matches!(op, Op::FullyConnected { .. } | Op::BatchMatMul { .. });
+        let is_per_channel = channels.len() > 1;
+        match (self, op) {
+            (Self::Micro, _) => is_convolution || is_per_channel,
+            (Self::LiteRt, _) if data.is_float() => is_convolution,
+            (Self::LiteRt, Op::Conv { .. }) => false,
+            (Self::LiteRt, Op::TransposeConv { .. }) => true,
+            (Self::LiteRt, _) => is_per_channel,
+        }
+    }
 }
 
 /// Rewrites the operators of an imported module, which round as LiteRT does, for `numerics`.
@@ -38,10 +59,17 @@ pub fn apply(module: &mut Module, numerics: Numerics) -> Result<(), NodeError> {
 fn for_micro(graph: &Graph, node: &Node) -> Op {
     let dtype = |index: usize| node.inputs.get(index).map(|&input| graph[input].ty.dtype);
     let mut op = node.op.clone();
+    if let (Some(product), &[x, weights, ..]) = (op.product_mut(), &node.inputs[..]) {
+        product.ignores_weight_zero =
+            Numerics::Micro.ignores_weight_zero(&node.op, graph[x].ty.dtype, &graph[weights].ty);
+    }
     match &mut op {
         Op::FullyConnected { product, .. } => {
-            let wide = dtype(0) == Some(DType::I16) && dtype(2) != Some(DType::I32);
+            let wide = dtype(0) == Some(DType::I16) && dtype(2) != Some(DType::I32) && !product.narrow_sum;
             product.rounding = if wide { Rounding::Wide } else { Rounding::Double };
+        }
+        Op::TransposeConv { product, .. } if product.narrow_sum => {
+            (product.narrow_sum, product.rounding) = (false, Rounding::Wide);
         }
         Op::Binary(BinaryOp::Add { .. }, activation) if dtype(0) == Some(DType::I32) => {
             *activation = Default::default();
@@ -77,6 +105,9 @@ fn unreproduced(graph: &Graph, node: &Node) -> Option<&'static str> {
             let pads =
                 operand(2)?.constant().is_none_or(|paddings| paddings.bytes().iter().any(|&byte| byte != 0));
             (pads && result.zero_point() != 0, "padding with a zero point other than 0")
+        }
+        Op::BatchMatMul { .. } => {
+            (operand(1)?.ty.quantization.as_ref()?.channels().len() > 1, "a scale for each channel")
         }
         Op::Dequantize => (x.quantization.as_ref()?.channels().len() > 1, "a scale for each channel"),
         _ => return None,

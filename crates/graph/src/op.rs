@@ -278,19 +278,24 @@ pub struct Window {
 }
 
 /// What surrounds a sum of products.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Product {
     pub activation: Activation,
     /// How an integer sum is scaled to the result.
     pub rounding: Rounding,
     /// Where float data meets integer weights: whether it is quantized with a zero point.
     pub asymmetric_inputs: bool,
+    /// Whether the weights count as stored, whatever their zero points.
+    pub ignores_weight_zero: bool,
+    /// Whether int16 data is summed in 32 bits although there is no int32 bias to ask for that.
+    pub narrow_sum: bool,
 }
 
 /// How an integer is multiplied by a real number.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Rounding {
     /// A 32-bit sum, by a Q31 multiplier and then a shift, rounding after each.
+    #[default]
     Double,
     /// A 64-bit sum, by a Q15 multiplier, rounding once.
     Wide,

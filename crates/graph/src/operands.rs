@@ -81,6 +81,18 @@ impl Op {
         }
     }
 
+    /// As [`product`](Self::product), for changing it.
+    pub fn product_mut(&mut self) -> Option<&mut Product> {
+        match self {
+            Self::Conv { product, .. }
+            | Self::DepthwiseConv { product, .. }
+            | Self::TransposeConv { product, .. }
+            | Self::FullyConnected { product, .. }
+            | Self::BatchMatMul { product, .. } => Some(product),
+            _ => None,
+        }
+    }
+
     /// The position that a sum of products has for its bias.
     pub fn bias(&self) -> Option<usize> {
         match self {

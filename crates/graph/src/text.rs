@@ -82,6 +82,8 @@ impl Options {
         self.activation(product.activation)
             .unless("rounding", product.rounding, Rounding::Double)
             .flag("asymmetric_inputs", product.asymmetric_inputs)
+            .flag("ignores_weight_zero", product.ignores_weight_zero)
+            .flag("narrow_sum", product.narrow_sum)
     }
 }
 

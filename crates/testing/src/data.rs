@@ -122,6 +122,15 @@ impl Dice {
         ty.with_quantization(Some(quantization))
     }
 
+    /// A scale and a zero point for each index along `axis`.
+    pub(crate) fn asymmetric(&mut self, ty: TensorType, axis: usize, typical: f32) -> TensorType {
+        let (least, most) = ty.dtype.integer_range().expect("it is quantized");
+        let mut dice = self.split();
+        let channels = (0..ty.shape[axis]).map(|_| (dice.scale(typical), dice.signed(least, most) as i32));
+        let quantization = Quantization::per_channel(axis, channels);
+        ty.with_quantization(Some(quantization))
+    }
+
     pub(crate) fn tensor(&mut self, ty: &TensorType, contents: Contents) -> Tensor {
         let (style, mut dice) = (self.below(12), self.split());
         let count = ty.elements();

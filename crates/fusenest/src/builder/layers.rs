@@ -108,6 +108,7 @@ impl GraphBuilder {
             activation: output.activation,
             rounding: if is_wide { Rounding::Wide } else { Rounding::Double },
             asymmetric_inputs: dtype.is_float() && by_channel,
+            ..Product::default()
         };
         let inputs: Vec<_> = [x, weights].into_iter().chain(bias).collect();
         self.apply(name, op(product), &inputs, result)

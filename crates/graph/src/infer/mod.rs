@@ -28,8 +28,8 @@ const MAX_PARAMETERS: usize = 64;
 /// Checks everything about a pure node and gives its results' shapes, or `None` if they depend on
 /// contents that are not given. `results` are the declared types, whose shapes are ignored.
 pub fn infer(op: &Op, operands: &[Operand], results: &[&TensorType]) -> Result<Option<Vec<Shape>>, OpError> {
-    let node = Application { operands, results };
-    node.check_operands(op)?;
+    let node = Application { op, operands, results };
+    node.check_operands()?;
     match node.shapes(op) {
         Ok(shapes) => shapes.iter().try_for_each(|shape| check_shape(shape)).map(|()| Some(shapes)),
         Err(Stop::Unknown) => Ok(None),
@@ -61,13 +61,14 @@ type Rule<T = Shape> = Result<T, Stop>;
 
 /// An operator's operands and declared results.
 struct Application<'a> {
+    op: &'a Op,
     operands: &'a [Operand<'a>],
     results: &'a [&'a TensorType],
 }
 
 impl Application<'_> {
-    fn check_operands(&self, op: &Op) -> Result<(), OpError> {
-        let (operands, results) = arity(op);
+    fn check_operands(&self) -> Result<(), OpError> {
+        let (operands, results) = arity(self.op);
         for (what, count, allowed) in
             [("operands", self.operands.len(), operands), ("results", self.results.len(), results)]
         {
@@ -90,7 +91,7 @@ impl Application<'_> {
         }
         for (index, Operand { ty, .. }) in self.operands.iter().enumerate() {
             check_shape(&ty.shape)?;
-            if op.is_parameter(index) && *op != Op::Range {
+            if self.op.is_parameter(index) && *self.op != Op::Range {
                 types::one_of(&format!("operand {index}"), ty, types::INDICES)?;
                 require!(
                     ty.elements() <= MAX_PARAMETERS.max(self.results.len()),

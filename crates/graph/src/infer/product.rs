@@ -26,7 +26,7 @@ impl Application<'_> {
             types::per_tensor("the result", result)?;
         }
         if weights.dtype != F32 {
-            types::weights(weights, axis)?;
+            types::weights(weights, axis, self.op.product().is_some_and(|it| it.ignores_weight_zero))?;
         }
         if let Some(bias) = bias.filter(|&bias| bias < self.operands.len()) {
             types::one_of(&format!("the bias for {} data", x.dtype), self.ty(bias), bias_types)?;

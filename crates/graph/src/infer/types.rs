@@ -103,9 +103,9 @@ pub fn per_channel(what: &str, ty: &TensorType, shape: &[usize]) -> Checked {
     channels.iter().try_for_each(|&parameters| channel(what, ty.dtype, parameters))
 }
 
-/// Weights have one scale, or one for each index along `axis`. In that case their zero points are
-/// ignored, and a channel may be switched off by a scale of 0.
-pub fn weights(ty: &TensorType, axis: usize) -> Checked {
+/// Weights have one scale, or one for each index along `axis`. In that case a channel may be
+/// switched off by a scale of 0.
+pub fn weights(ty: &TensorType, axis: usize, ignores_zero: bool) -> Checked {
     let quantization = parameters("the weights", ty)?;
     let channels = quantization.channels();
     if channels.len() == 1 {
@@ -116,8 +116,15 @@ pub fn weights(ty: &TensorType, axis: usize) -> Checked {
         "the weights {ty} need one scale, or {} along axis {axis}",
         ty.shape[axis]
     );
-    let mut live = channels.iter().filter(|&&(scale, _)| scale != 0.0);
-    live.try_for_each(|&(scale, _)| channel("the weights", ty.dtype, (scale, 0)))
+    for &(scale, zero_point) in channels {
+        let zero_point = if ignores_zero { 0 } else { zero_point };
+        channel("the weights", ty.dtype, (if scale == 0.0 { 1.0 } else { scale }, zero_point))?;
+        require!(
+            ty.dtype != I16 || zero_point == 0,
+            "the weights (int16) must have the zero point 0, not {zero_point}"
+        );
+    }
+    Ok(())
 }
 
 /// A result has the parameters that its operator's arithmetic assumes.

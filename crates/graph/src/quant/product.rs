@@ -21,13 +21,20 @@ impl Contraction {
     /// The arithmetic of a convolution, a fully connected layer or a batch matmul, with the types
     /// of its operands; `None` for other operators.
     pub fn new(op: &Op, operands: &[&TensorType], result: &TensorType) -> Option<Self> {
-        let Product { activation, rounding, asymmetric_inputs } = *op.product()?;
+        let Product { activation, rounding, asymmetric_inputs, ignores_weight_zero, narrow_sum } =
+            *op.product()?;
         let (x, weights) = (operands[0], operands[1]);
         let bounds = float_bounds(activation, DType::F32);
         let Some(quantization) = weights.quantization.as_ref().filter(|_| !weights.dtype.is_float()) else {
             return Some(Self::Float(bounds));
         };
         let weight_scales: Vec<_> = quantization.channels().iter().map(|&(scale, _)| scale).collect();
+        let mut weight_zeros: Vec<_> = quantization.channels().iter().map(|&(_, zero)| zero).collect();
+        if ignores_weight_zero {
+            weight_zeros = vec![0];
+        } else if weight_zeros.iter().all(|&zero| zero == weight_zeros[0]) {
+            weight_zeros.truncate(1);
+        }
         if x.dtype.is_float() {
             let (asymmetric, weights_first) = match op {
                 Op::Conv { .. } => {
@@ -38,15 +45,21 @@ impl Contraction {
                 Op::DepthwiseConv { .. } | Op::TransposeConv { .. } => (true, false),
                 _ => (asymmetric_inputs, false),
             };
-            return Some(Self::Hybrid(HybridProduct { asymmetric, weights_first, weight_scales, bounds }));
+            return Some(Self::Hybrid(HybridProduct {
+                asymmetric,
+                weights_first,
+                weight_scales,
+                weight_zeros,
+                bounds,
+            }));
         }
         let narrow_bias =
             op.bias().and_then(|bias| operands.get(bias)).is_some_and(|bias| bias.dtype == DType::I32);
         let factor = |&weight: &f32| Scale::new(scale(x) * f64::from(weight) / scale(result));
         Some(Self::Integer(IntegerProduct {
             input_zero: x.zero_point(),
-            weight_zero: if weight_scales.len() == 1 { weights.zero_point() } else { 0 },
-            wide: x.dtype == DType::I16 && rounding != Rounding::Double && !narrow_bias,
+            weight_zeros,
+            wide: x.dtype == DType::I16 && rounding != Rounding::Double && !(narrow_bias || narrow_sum),
             rounding,
             scales: weight_scales.iter().map(factor).collect(),
             output: Output::new(result, activation),
@@ -64,8 +77,8 @@ fn of_channel<T: Copy>(list: &[T], channel: usize) -> T {
 pub struct IntegerProduct {
     /// The data's zero point, which is 0 for int16.
     pub input_zero: i32,
-    /// The weights' zero point, which is 0 for int16 and where they have a scale for each channel.
-    pub weight_zero: i32,
+    /// The weights' zero point, or one for each output channel if they differ. It is 0 for int16.
+    pub weight_zeros: Vec<i32>,
     /// Whether the sum wraps at 64 bits rather than 32.
     pub wide: bool,
     /// How the sum is scaled.
@@ -90,8 +103,8 @@ impl IntegerProduct {
     }
 }
 
-/// `Σ (x − zero_point) · w` in 32 bits, turned back into a float. The data is quantized in groups:
-/// a row of a matrix product, or a whole batch item of a convolution.
+/// `Σ (x − zero_point) · (w − weight_zero)` in 32 bits, turned back into a float. The data is quantized in
+/// groups: a row of a matrix product, or a whole batch item of a convolution.
 #[derive(Clone, Debug, PartialEq)]
 pub struct HybridProduct {
     /// Whether a group has a zero point.
@@ -100,6 +113,8 @@ pub struct HybridProduct {
     pub weights_first: bool,
     /// One scale, or one for each output channel.
     pub weight_scales: Vec<f32>,
+    /// The weights' zero point, or one for each output channel if they differ.
+    pub weight_zeros: Vec<i32>,
     /// The range of the result.
     pub bounds: (f32, f32),
 }

@@ -71,7 +71,7 @@ pub fn contract(op: &Op, operands: &[&Tensor], out: &mut Tensor) -> Outcome {
             let sums = shapes.sums(
                 op,
                 &centered(&x, product.input_zero)?,
-                &centered(&weights, product.weight_zero)?,
+                &centered_weights(op, &weights, &product.weight_zeros)?,
             )?;
             let bias = bias.map_or_else(|| filled(shapes.channels(), 0), |bias| integers(bias))?;
             let finish = |(sum, channel): (i64, usize)| {
@@ -83,7 +83,7 @@ pub fn contract(op: &Op, operands: &[&Tensor], out: &mut Tensor) -> Outcome {
             let by_row = matches!(op, Op::FullyConnected { .. } | Op::BatchMatMul { .. });
             let group = if by_row { shapes.depth() } else { geometry::elements(&x.shape()[1..]) };
             let (data, scales) = quantize_groups(x.view(), group, product.asymmetric)?;
-            let sums = shapes.sums(op, &data, &centered(&weights, 0)?)?;
+            let sums = shapes.sums(op, &data, &centered_weights(op, &weights, &product.weight_zeros)?)?;
             let groups = shapes.groups(op, by_row)?;
             let run = sums.len() / groups.len();
             let finish = |(at, (sum, channel)): (usize, (i64, usize))| {
@@ -98,6 +98,25 @@ pub fn contract(op: &Op, operands: &[&Tensor], out: &mut Tensor) -> Outcome {
         }
     }
     Ok(())
+}
+
+/// The weights less their zero point, of which there is one or one for each output channel.
+fn centered_weights(op: &Op, weights: &Tensor, zeros: &[i32]) -> Result<Vec<i16>, OpError> {
+    if let &[zero] = zeros {
+        return centered(weights, zero);
+    }
+    let shape = weights.shape();
+    let channel_axis = match op {
+        Op::DepthwiseConv { .. } => 3,
+        Op::BatchMatMul { .. } => shape.len() - 2,
+        _ => 0,
+    };
+    let mut values = centered(weights, 0)?;
+    let runs = values.chunks_mut(geometry::elements(&shape[channel_axis + 1..]).max(1));
+    for (run, &zero) in runs.zip(zeros.iter().cycle()) {
+        run.iter_mut().for_each(|weight| *weight -= zero as i16);
+    }
+    Ok(values)
 }
 
 /// Quantizes each run of `group` floats. Gives the centered values, and each run's scale.

@@ -1,6 +1,6 @@
 //! Convolutions, matrix products, pools, mean and softmax.
 
-use fusenest_graph::op::{Activation, Padding, PoolOp, Product, ReduceOp, Rounding, Window};
+use fusenest_graph::op::{Padding, PoolOp, Product, ReduceOp, Rounding, Window};
 use fusenest_graph::{DType, Op, Shape, TensorType, ValueId};
 
 use super::Recipe;
@@ -79,6 +79,11 @@ impl Layer {
             DType::U8 => d.dice.scaled(TensorType::new(DType::U8, shape), 0.01),
             _ => d.dice.symmetric(TensorType::new(DType::I8, shape), axis, 0.01),
         };
+        let weights = if weights.dtype != DType::F32 && d.dice.one_in(6) {
+            d.dice.asymmetric(weights, axis, 0.01)
+        } else {
+            weights
+        };
         let is_wide = x.dtype == DType::I16 && d.dice.flip();
         let bias_type = TensorType::new(if is_wide { DType::I64 } else { DType::I32 }, [channels]);
         let bias = (!d.dice.one_in(6)).then(|| match x.dtype {
@@ -92,6 +97,8 @@ impl Layer {
             activation: d.dice.activation(),
             rounding: if is_wide { Rounding::Wide } else { Rounding::Double },
             asymmetric_inputs: x.dtype != weights.dtype && x.dtype == DType::F32 && d.dice.flip(),
+            ignores_weight_zero: d.dice.one_in(8),
+            ..Product::default()
         };
         let result =
             d.dice.scaled(x.clone(), x.scale() * weights.scale() * 150.0 * (terms.max(1) as f32).sqrt());
@@ -157,7 +164,7 @@ fn batch_matmul(d: &mut Draft) -> Option<ValueId> {
     let b = d.alike(ty.dtype, shape);
     let (rounding, levels) =
         if ty.dtype == DType::I16 { (Rounding::Wide, 4e4) } else { (Rounding::Double, 150.0) };
-    let product = Product { activation: Activation::None, rounding, asymmetric_inputs: false };
+    let product = Product { rounding, ..Product::default() };
     let typical = ty.scale() * d.ty(b).scale() * levels * (depth.max(1) as f32).sqrt();
     let result = d.dice.scaled(ty, typical);
     d.apply(Op::BatchMatMul { transpose_a, transpose_b, product }, &[a, b], result)

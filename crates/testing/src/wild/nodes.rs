@@ -150,7 +150,13 @@ fn weighted(d: &mut Draw) -> Node {
     ]);
     let rounding = d.pick(&[Rounding::Double, Rounding::Wide, Rounding::Float]);
     let (window, flag) = (d.window(), d.flag());
-    let product = Product { activation: d.activation(), rounding, asymmetric_inputs: d.flag() };
+    let product = Product {
+        activation: d.activation(),
+        rounding,
+        asymmetric_inputs: d.flag(),
+        ignores_weight_zero: d.flag(),
+        narrow_sum: d.flag(),
+    };
     let [n, k, c] = [d.size(), d.size(), d.size()].map(|size| size.min(7));
     let (image, bias, wide) =
         (d.tensor(t, &[n, 3, 3, k]), d.tensor(b, &[c]), if t == F32 { F32 } else { I16 });

@@ -7,10 +7,11 @@ use fusenest_graph::op::{
     Activation, BinaryOp, Comparison, PoolOp, Product, ReduceOp, ResizeOp, Rounding, SliceMasks, UnaryOp,
     Window,
 };
-use fusenest_graph::{DType, MAX_RANK, Op, Quantization, TensorType, ValueId};
+use fusenest_graph::{DType, MAX_RANK, Numerics, Op, Quantization, TensorType, ValueId};
 
 use super::operator::{Operator, Options, Refusal, TANH};
 use super::subgraph::{Builder, Slot};
+use crate::file::schema::type_name;
 
 impl Builder<'_, '_> {
     /// Adds the nodes for an operator. Here stand those whose operands are not simply the file's.
@@ -95,11 +96,25 @@ impl Builder<'_, '_> {
         }
         let dtype = |position: usize| operands.get(position).map(|&value| self.graph[value].ty.dtype);
         let bias = dtype(if name == "TRANSPOSE_CONV" { 3 } else { 2 });
-        let is_wide = dtype(0) == Some(DType::I16) && bias != Some(DType::I32);
+        let declared_bias = match name {
+            "CONV_2D" => operator.options(1)?.get(6)?,
+            "TRANSPOSE_CONV" => operator.options(49)?.get(4)?,
+            "FULLY_CONNECTED" => operator.options(8)?.get(4)?,
+            _ => 0,
+        };
+        let is_int16 = dtype(0) == Some(DType::I16);
+        let narrow_sum = is_int16 && bias.is_none() && type_name(declared_bias) == "int32";
+        let is_wide = is_int16 && bias != Some(DType::I32) && !narrow_sum;
         let rounding = if is_wide { Rounding::Wide } else { Rounding::Double };
-        let product = |activation, asymmetric_inputs| Product { activation, rounding, asymmetric_inputs };
+        let product = |activation, asymmetric_inputs| Product {
+            activation,
+            rounding,
+            asymmetric_inputs,
+            narrow_sum,
+            ignores_weight_zero: false,
+        };
 
-        let op = match name {
+        let mut op = match name {
             "CONV_2D" => {
                 let options = operator.options(1)?;
                 let product = product(options.activation(3)?, false);
@@ -120,6 +135,9 @@ impl Builder<'_, '_> {
                 if options.get::<i8>(1)? != 0 {
                     return Err(Refusal::unsupported("its weights are shuffled"));
                 }
+                if !options.0.map_or(Ok(&[][..]), |table| table.bytes(5))?.is_empty() {
+                    return Err(Refusal::unsupported("its quant_spec asks for an arithmetic of its own"));
+                }
                 let product = product(options.activation(0)?, options.get(3)?);
                 let product = Product { rounding: Rounding::Float, ..product };
                 Op::FullyConnected { keep_dims: options.get(2)?, product }
@@ -130,6 +148,13 @@ impl Builder<'_, '_> {
                 Op::BatchMatMul { transpose_a: options.get(0)?, transpose_b: options.get(1)?, product }
             }
         };
+        if let [x, weights, ..] = operands[..] {
+            let ignores =
+                Numerics::LiteRt.ignores_weight_zero(&op, self.graph[x].ty.dtype, &self.graph[weights].ty);
+            if let Some(product) = op.product_mut() {
+                product.ignores_weight_zero = ignores;
+            }
+        }
         Ok((op, operands))
     }
 

@@ -1,6 +1,6 @@
 //! The custom operators that common models have.
 
-use fusenest_graph::op::{Activation, BinaryOp, Detection, Padding, Product, Rounding, Window};
+use fusenest_graph::op::{Activation, BinaryOp, Detection, Padding, Product, Window};
 use fusenest_graph::{Op, ValueId};
 
 use super::operator::{Operator, Refusal, positive};
@@ -70,9 +70,7 @@ impl Builder<'_, '_> {
         let output_shape = self.compute(Op::Binary(add, Activation::None), &[start, reach]);
 
         let window = Window { stride, dilation: [1, 1], padding };
-        let product =
-            Product { activation: Activation::None, rounding: Rounding::Double, asymmetric_inputs: false };
-        Ok((Op::TransposeConv { window, product }, vec![x, weights, output_shape, bias]))
+        Ok((Op::TransposeConv { window, product: Product::default() }, vec![x, weights, output_shape, bias]))
     }
 
     fn combine(&mut self, op: BinaryOp, sizes: ValueId, constant: [i32; 4]) -> Result<ValueId> {

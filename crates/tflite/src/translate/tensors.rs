@@ -198,7 +198,11 @@ fn read_quantization(
     if scales.is_empty() {
         return Ok(None);
     }
-    let zero_points = table.numbers::<i64>(quantization::ZERO_POINTS)?;
+    let mut zero_points = table.numbers::<i64>(quantization::ZERO_POINTS)?;
+    // TFLite Micro's tool for shrinking files keeps one of equal zero points.
+    if let [zero_point] = zero_points[..] {
+        zero_points.resize(scales.len(), zero_point);
+    }
     if zero_points.len() != scales.len() {
         return Err(label().error(format!(
             "has {} scales but {} zero points",

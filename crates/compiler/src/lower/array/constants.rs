@@ -14,8 +14,8 @@ const SEARCHED_ELEMENTS: usize = 1 << 12;
 /// All that decides the contents of derived weights, and so their identity.
 #[derive(Hash)]
 pub(in crate::lower) enum Derivation {
-    /// Bytes less their zero point. Both are taken with the `sign` bit flipped, which makes them unsigned.
-    Centered { source: ConstantId, sign: u8, zero_point: u8 },
+    /// Bytes less their zero points, which take turns for a `run` of bytes each.
+    Centered { source: ConstantId, is_signed: bool, zero_points: Vec<i32>, run: usize },
     /// Matrices, one below the other.
     Joined(Vec<ConstantId>),
     /// The Winograd transform of the windows that these strides and channels reach from `offset`.

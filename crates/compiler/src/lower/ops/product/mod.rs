@@ -66,9 +66,9 @@ fn factors_of(
     let arithmetic = Contraction::new(node.op, &node.types, node.result()).ok_or(Unlowered::Invalid)?;
     let bias = node.op.bias().and_then(|index| node.operands.get(index).cloned());
     let (mut data, result) = (node.operand(0), node.lane());
-    let (mut zero, weight_zero, scales) = match &arithmetic {
+    let (mut zero, weight_zeros, scales) = match &arithmetic {
         Contraction::Float(_) => {
-            let (weights, lane) = (weights_of(build, node, channel_axis, 0)?, Lane::F32);
+            let (weights, lane) = (weights_of(build, node, channel_axis, &[0])?, Lane::F32);
             return Ok(Factors {
                 arithmetic,
                 data,
@@ -81,14 +81,14 @@ fn factors_of(
                 order: node.order(),
             });
         }
-        Contraction::Integer(integer) => (i64::from(integer.input_zero), integer.weight_zero, None),
+        Contraction::Integer(integer) => (i64::from(integer.input_zero), &integer.weight_zeros, None),
         Contraction::Hybrid(hybrid) => {
             let [values, scales] = quantize_data(build, node, hybrid);
             data = values;
-            (0, 0, Some(scales))
+            (0, &hybrid.weight_zeros, Some(scales))
         }
     };
-    let weights = weights_of(build, node, channel_axis, weight_zero)?;
+    let weights = weights_of(build, node, channel_axis, weight_zeros)?;
     let is_bytes = data.lane.size() == 1 && weights.at.lane == Lane::I8;
     let lane = if !weights.is_constant {
         data = build.map([data], |[x]| x.cast(Lane::I16) - zero);

@@ -40,20 +40,22 @@ fn signed_sums<T: Copy + Into<i32>>(weights: &[T], start: i64, loops: &[(usize, 
     sums
 }
 
+/// There is one zero point, or one for each index along `channel_axis`.
 pub(super) fn weights_of(
     build: &mut ArrayBuilder,
     node: &Operation,
     channel_axis: usize,
-    zero_point: i32,
+    zero_points: &[i32],
 ) -> Lowered<Weights> {
     let (x, shape) = (node.operand(1), &node.types[1].shape);
-    let range = Range::spanning(Lane::I32, Range::of(x.lane).ends().map(|end| end - i128::from(zero_point)));
+    let ends = |&zero: &i32| Range::of(x.lane).ends().map(|end| end - i128::from(zero));
+    let range = Range::spanning(Lane::I32, zero_points.iter().flat_map(ends));
     // Sums of weights are kept for each channel, not for each matrix of a batch.
     let is_batch =
         matches!(node.op, Op::BatchMatMul { .. }) && geometry::elements(&shape[..shape.len() - 2]) > 1;
     if let Some(tensor) = node.constants[1].as_ref().filter(|_| !is_batch) {
-        let (buffer, lane) = if zero_point != 0 || x.lane == Lane::U8 {
-            centered_weights(build, tensor, zero_point)?
+        let (buffer, lane) = if zero_points != [0] || x.lane == Lane::U8 {
+            centered_weights(build, tensor, zero_points, geometry::elements(&shape[channel_axis + 1..]))?
         } else {
             (build.constant_buffer(tensor), x.lane)
         };
@@ -61,30 +63,40 @@ pub(super) fn weights_of(
     }
     // Lanes run along the output channels, so those go last.
     let order: Vec<_> = (0..shape.len()).filter(|&axis| axis != channel_axis).chain([channel_axis]).collect();
-    let x = if x.lane.is_float() { x } else { build.map([x], |[w]| w.cast(Lane::I16) - zero_point) }
-        .transposed(&order);
+    let mut x = x.transposed(&order);
+    if !x.lane.is_float() {
+        let zeros =
+            build.values(&[zero_points.len()], Lane::I16, zero_points.iter().map(|&zero| zero.into()));
+        x = build.map([x, zeros], |[w, zero]| w.cast(Lane::I16) - zero);
+    }
     let at = build.contiguous(x);
     let strides =
         (0..shape.len()).map(|axis| at.strides[order.iter().position(|&other| other == axis).unwrap_or(0)]);
     Ok(Weights { at: at.with_strides(Vec::from_iter(strides)), is_constant: false, range })
 }
 
-/// 8-bit weights less their zero point, in the narrowest type that holds them.
+/// 8-bit weights less their zero points, in the narrowest type that holds them. The zero points
+/// take turns, for a `run` of weights each.
 fn centered_weights(
     build: &mut ArrayBuilder,
     weights: &Tensor,
-    zero_point: i32,
+    zero_points: &[i32],
+    run: usize,
 ) -> Lowered<(BufferId, Lane)> {
-    let sign = if weights.ty().dtype == DType::I8 { 0x80 } else { 0 };
-    let (source, zero_point) = (weights.id(), zero_point as u8 ^ sign);
-    let centered = weights.bytes().iter().map(|&byte| i16::from(byte ^ sign) - i16::from(zero_point));
+    let is_signed = weights.ty().dtype == DType::I8;
+    let run = if zero_points.len() == 1 { weights.bytes().len() } else { run }.max(1);
+    let value = move |byte: u8| if is_signed { i16::from(byte.cast_signed()) } else { i16::from(byte) };
+    let runs = weights.bytes().chunks(run).zip(zero_points.iter().cycle());
+    let centered = runs.flat_map(|(run, &zero)| run.iter().map(move |&byte| value(byte) - zero as i16));
     let lane = if centered.clone().all(|w| i8::try_from(w).is_ok()) { Lane::I8 } else { Lane::I16 };
     let fill = |_: &Buffers, to: &mut [u8]| match lane {
-        Lane::I8 => to.iter_mut().zip(centered).for_each(|(to, w)| *to = w as u8),
-        _ => to.as_chunks_mut().0.iter_mut().zip(centered).for_each(|(to, w)| *to = w.to_le_bytes()),
+        Lane::I8 => centered.enumerate().for_each(|(at, w)| to[at] = w as u8),
+        _ => centered.enumerate().for_each(|(at, w)| to.as_chunks_mut().0[at] = w.to_le_bytes()),
     };
     let bytes = weights.bytes().len() * lane.size();
-    Ok((build.derived(Derivation::Centered { source, sign, zero_point }, bytes, fill)?, lane))
+    let derivation =
+        Derivation::Centered { source: weights.id(), is_signed, zero_points: zero_points.to_vec(), run };
+    Ok((build.derived(derivation, bytes, fill)?, lane))
 }
 
 /// For each output channel, bounds on the sums of its negative and of its positive weights. They
