@@ -15,7 +15,7 @@ mod cranelift;
 mod x86;
 
 use cranelift_codegen::isa::OwnedTargetIsa;
-use fusenest_kernel::{Kernel, Target};
+use fusenest_kernel::{Features, Kernel, Level, Target};
 
 /// The alignment that code needs for the constants in it.
 pub const CODE_ALIGNMENT: usize = 64;
@@ -63,13 +63,13 @@ impl Machine {
     pub fn host(portable: bool) -> Result<Self, CodegenError> {
         let isa = cranelift::host_isa()?;
         let has = |feature| cranelift::has_feature(&*isa, feature);
-        let target = match isa.name() {
-            "x64" if !portable && has("has_avx2") && has("has_fma") => Target::AVX2,
-            "x64" => Target { fused_multiply_add: has("has_fma") && has("has_avx"), ..Target::BASELINE },
-            "aarch64" if has("has_dotprod") => Target::NEON_DOT,
-            "aarch64" => Target::NEON,
-            _ => Target::BASELINE,
-        };
+        let target = Target::new(match isa.name() {
+            "x64" if !portable && has("has_avx2") && has("has_fma") => Level::Avx2.required(),
+            "x64" if has("has_fma") && has("has_avx") => Features::FMA,
+            "aarch64" if has("has_dotprod") => Level::Dot.required(),
+            "aarch64" => Features::NEON,
+            _ => Features::empty(),
+        });
         Ok(Self { isa, target })
     }
 
@@ -105,6 +105,6 @@ impl Machine {
     }
 
     fn emit_x86(&self, kernel: &Kernel) -> Option<Code> {
-        (self.target == Target::AVX2).then(|| x86::emit(kernel)).flatten()
+        (self.target.width == 32).then(|| x86::emit(kernel)).flatten()
     }
 }

@@ -4,7 +4,10 @@ use std::collections::hash_map::Entry;
 
 use rustc_hash::FxHashMap;
 
-use crate::{Address, Carry, Cursor, Fault, Index, Kernel, Lane, Loop, Op, Pointer, Stmt, Vector};
+use crate::{
+    Address, Carry, Cursor, Fault, Index, Kernel, Lane, Loop, Matrix, MatrixOp, MatrixShape, Op, Pointer,
+    Stmt, Vector,
+};
 
 /// A body that is still open: the kernel's own, or a loop's.
 #[derive(Default)]
@@ -19,6 +22,7 @@ struct Scope {
 pub struct Builder {
     width: usize,
     parameters: Vec<Pointer>,
+    matrices: Vec<MatrixShape>,
     scopes: Vec<Scope>,
     /// The scope in which each vector is defined.
     vector_depths: Vec<usize>,
@@ -29,7 +33,14 @@ impl Builder {
     /// An empty kernel whose vectors have `width` bytes.
     pub fn new(width: usize) -> Self {
         let scopes = vec![Scope::default()];
-        Self { width, parameters: Vec::new(), scopes, vector_depths: Vec::new(), pointer_depths: Vec::new() }
+        Self {
+            width,
+            parameters: Vec::new(),
+            matrices: Vec::new(),
+            scopes,
+            vector_depths: Vec::new(),
+            pointer_depths: Vec::new(),
+        }
     }
 
     /// The bytes in each vector.
@@ -84,7 +95,7 @@ impl Builder {
     /// The result of `op`.
     pub fn op(&mut self, op: Op) -> Vector {
         let vectors = op.operands().into_iter().map(|vector| self.vector_depths[vector.0 as usize]);
-        let pointers = op.reads(self.width).into_iter().map(|(address, _)| self.depth_of(address.pointer));
+        let pointers = op.read(self.width).map(|(address, _)| self.depth_of(address.pointer));
         let depth = vectors.chain(pointers).max().unwrap_or(0);
         let scope = &mut self.scopes[depth];
         match scope.known.entry(op) {
@@ -106,6 +117,17 @@ impl Builder {
     /// Leaves the kernel with `fault` if any bit of `mask` is set.
     pub fn check(&mut self, mask: Vector, fault: Fault) {
         self.push(Stmt::Check(mask, fault));
+    }
+
+    /// Adds the next matrix register.
+    pub fn matrix(&mut self, shape: MatrixShape) -> Matrix {
+        self.matrices.push(shape);
+        Matrix(self.matrices.len() as u8 - 1)
+    }
+
+    /// Does `op` here. Unlike an operation on vectors, it is neither shared nor hoisted.
+    pub fn matrix_op(&mut self, op: MatrixOp) {
+        self.push(Stmt::Matrix(op));
     }
 
     /// Opens a loop that carries vectors from these initial values, and returns their current ones.
@@ -147,6 +169,7 @@ impl Builder {
             parameters: self.parameters,
             pointers: self.pointer_depths.len() as u32,
             vectors: self.vector_depths.len() as u32,
+            matrices: self.matrices,
             body,
         }
     }

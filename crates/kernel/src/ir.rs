@@ -4,7 +4,7 @@
 
 use smallvec::{SmallVec, smallvec};
 
-use crate::{Lane, MAX_WIDTH};
+use crate::{BLOCK, Lane, MAX_WIDTH, MatrixOp, MatrixShape};
 
 /// A value of [`Kernel::width`] bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -55,6 +55,8 @@ pub struct Kernel {
     pub pointers: u32,
     /// One more than the highest [`Vector`].
     pub vectors: u32,
+    /// The shape of each [`Matrix`]. Most kernels have none.
+    pub matrices: Vec<MatrixShape>,
     /// What it does.
     pub body: Vec<Stmt>,
 }
@@ -72,7 +74,7 @@ pub enum Stmt {
         value: Vector,
         /// A multiple of `bytes`.
         from: u8,
-        /// A power of two.
+        /// A power of two, or any number if `from` is 0.
         bytes: u8,
     },
     /// Repeats a body.
@@ -81,6 +83,8 @@ pub enum Stmt {
     Index(Box<Index>),
     /// Leaves the kernel with a fault if any bit of the vector is set.
     Check(Vector, Fault),
+    /// Works on matrix registers.
+    Matrix(MatrixOp),
 }
 
 /// A body that runs a fixed number of times.
@@ -158,8 +162,8 @@ pub enum Op {
     Literal(Bytes),
     /// From memory, at any alignment.
     Load(Load, Address),
-    /// Each of two blocks from an address of its own.
-    LoadBlocks([Address; 2]),
+    /// The vector, with its block of this number replaced from memory.
+    InsertBlock(Vector, u8, Address),
     /// For each 32-bit lane `i`, the four bytes at `table + (i mod entries) · stride`.
     Gather {
         /// The first entry.
@@ -171,6 +175,8 @@ pub enum Op {
         /// The lanes.
         index: Vector,
     },
+    /// For each byte of the vector, read as unsigned, that entry of a table of 256 bytes.
+    Translate(Address, Vector),
     /// Lane by lane.
     Unary(Unary, Lane, Vector),
     /// Lane by lane.
@@ -186,15 +192,15 @@ pub enum Op {
     Convert(Lane, Lane, Vector),
     /// In each block, the signed lanes of one vector and then the other, saturated to half their size.
     Narrow(Lane, Vector, Vector),
-    /// Bytes of two vectors, as [`pick`] describes. Masks that keep bytes within their block, move
-    /// whole blocks, or move the words of a single vector are cheap.
+    /// Bytes of two vectors, as [`pick`] describes. Every mask is valid. Besides those that the
+    /// target's [`Permutes`](crate::Permutes) names, moving the words of a single vector is cheap.
     Shuffle(Vector, Vector, Bytes),
     /// In each block, the bytes of the first vector that the second one's low four bits name, or zero
     /// where its top bit is set.
     Swizzle(Vector, Vector),
-    /// The first vector's `I32` lanes, plus the products of the other two's `I16` or `I8` lanes that
-    /// lie in the same bytes.
-    Dot(Lane, Vector, Vector, Vector),
+    /// The first vector's `I32` lanes, plus the products of the other two's lanes that lie in the same
+    /// bytes. Those have the given types: `I16` and `I16`, `I8` and `I8`, or `U8` and `I8`. Sums wrap.
+    Dot([Lane; 2], Vector, Vector, Vector),
     /// A library function of one or two `F32`, lane by lane.
     Call(Function, Vector, Vector),
 }
@@ -203,8 +209,10 @@ impl Op {
     /// The vectors that it reads.
     pub fn operands(&self) -> SmallVec<[Vector; 3]> {
         match *self {
-            Self::Literal(_) | Self::Load(..) | Self::LoadBlocks(_) => smallvec![],
+            Self::Literal(_) | Self::Load(..) => smallvec![],
             Self::Gather { index: a, .. }
+            | Self::InsertBlock(a, ..)
+            | Self::Translate(_, a)
             | Self::Unary(_, _, a)
             | Self::Shift(_, a, _)
             | Self::Convert(_, _, a) => {
@@ -219,15 +227,16 @@ impl Op {
         }
     }
 
-    /// The addresses that it reads, with the number of bytes at each.
-    pub fn reads(&self, width: usize) -> SmallVec<[(Address, usize); 2]> {
+    /// The address that it reads, with the number of bytes there.
+    pub fn read(&self, width: usize) -> Option<(Address, usize)> {
         match *self {
-            Self::Load(load, address) => smallvec![(address, load.bytes(width))],
-            Self::LoadBlocks(addresses) => addresses.iter().map(|&address| (address, crate::BLOCK)).collect(),
+            Self::Load(load, address) => Some((address, load.bytes(width))),
+            Self::InsertBlock(_, _, address) => Some((address, BLOCK)),
+            Self::Translate(table, _) => Some((table, 1 << u8::BITS)),
             Self::Gather { table, entries, stride, .. } => {
-                smallvec![(table, (entries as usize).saturating_sub(1) * usize::from(stride) + 4)]
+                Some((table, (entries as usize).saturating_sub(1) * usize::from(stride) + 4))
             }
-            _ => smallvec![],
+            _ => None,
         }
     }
 }

@@ -8,6 +8,7 @@
 mod builder;
 mod ir;
 mod lane;
+mod matrix;
 mod plan;
 mod print;
 mod target;
@@ -19,8 +20,12 @@ pub use ir::{
     Stmt, Unary, Vector, pick,
 };
 pub use lane::Lane;
+pub use matrix::{Matrix, MatrixOp, MatrixShape, Rows};
 pub use plan::{
     ALIGNMENT, Argument, Buffer, BufferId, Call, ConstantPool, Control, Plan, Region, SLACK, Step, Task,
 };
-pub use target::{BLOCK, MAX_WIDTH, Target};
+pub use target::{
+    BLOCK, Broadcast, Caches, Costs, Features, Level, MAX_WIDTH, Permutes, ProductForm, ProductInstruction,
+    Target,
+};
 pub use verify::{Footprint, VerifiedPlan, VerifyError, writes_are_disjoint};

@@ -2,7 +2,10 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use crate::{Address, Argument, Control, Kernel, Load, Op, Plan, Pointer, Step, Stmt, Vector, pick};
+use crate::{
+    Address, Argument, Control, Kernel, Load, Matrix, MatrixOp, Op, Plan, Pointer, Rows, Step, Stmt, Vector,
+    pick,
+};
 
 impl Display for Vector {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
@@ -21,6 +24,31 @@ impl Display for Address {
         match self.offset {
             0 => write!(f, "[{}]", self.pointer),
             offset => write!(f, "[{}{offset:+}]", self.pointer),
+        }
+    }
+}
+
+impl Display for Matrix {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        write!(f, "m{}", self.0)
+    }
+}
+
+impl Display for Rows {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        write!(f, "{} by {}", self.start, self.stride)
+    }
+}
+
+impl Display for MatrixOp {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Zero(matrix) => write!(f, "{matrix} = 0"),
+            Self::Load(matrix, rows) => write!(f, "{matrix} = load {rows}"),
+            Self::Store(rows, matrix) => write!(f, "store {rows}, {matrix}"),
+            Self::Dot { sum, left, right, lanes: [a, b] } => {
+                write!(f, "{sum} += dot.{a}.{b} {left}, {right}")
+            }
         }
     }
 }
@@ -66,7 +94,8 @@ fn operation(op: &Op, width: usize) -> String {
         Op::Load(Load::Whole, address) => format!("load {address}"),
         Op::Load(Load::Splat(bytes), address) => format!("load.splat{} {address}", 8 * u32::from(bytes)),
         Op::Load(Load::Widen(from, to), address) => format!("load.{from}.{to} {address}"),
-        Op::LoadBlocks([low, high]) => format!("load.blocks {low}, {high}"),
+        Op::InsertBlock(_, block, address) => format!("insert{block} {operands}, {address}"),
+        Op::Translate(table, _) => format!("translate {table} + {operands}"),
         Op::Gather { table, entries, stride, .. } => {
             format!("gather {table} + {operands} % {entries} * {stride}")
         }
@@ -79,7 +108,8 @@ fn operation(op: &Op, width: usize) -> String {
         Op::Narrow(to, ..) => format!("narrow.{to} {operands}"),
         Op::Shuffle(.., bytes) => format!("shuffle {operands} <{}>", mask(&bytes[..width])),
         Op::Swizzle(..) => format!("swizzle {operands}"),
-        Op::Dot(lane, ..) => format!("dot.{lane} {operands}"),
+        Op::Dot([left, right], ..) if left == right => format!("dot.{left} {operands}"),
+        Op::Dot([left, right], ..) => format!("dot.{left}.{right} {operands}"),
         Op::Call(function, ..) => format!("call f{}({operands})", function.0),
     }
 }
@@ -100,6 +130,7 @@ fn statements(f: &mut Formatter<'_>, body: &[Stmt], width: usize, depth: usize) 
                 writeln!(f, "{indent}{pointer} = {start} + {} * ({lane} {index} < {})", at.step, at.limit)?;
             }
             Stmt::Check(mask, fault) => writeln!(f, "{indent}check {mask} else {fault:?}")?,
+            Stmt::Matrix(op) => writeln!(f, "{indent}{op}")?,
             Stmt::Loop(inner) => {
                 let cursors =
                     inner.cursors.iter().map(|c| format!("{} = {} by {}", c.pointer, c.start, c.step));
@@ -120,6 +151,9 @@ fn statements(f: &mut Formatter<'_>, body: &[Stmt], width: usize, depth: usize) 
 impl Display for Kernel {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         writeln!(f, "({}), {}-bit vectors", joined(&self.parameters, ", "), 8 * self.width)?;
+        for (index, shape) in self.matrices.iter().enumerate() {
+            writeln!(f, "  m{index}: {} rows of {} bytes", shape.rows, shape.bytes)?;
+        }
         statements(f, &self.body, self.width, 1)
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use fusenest::{Backend, Isa, Model, Options, Report};
 use fusenest_graph::{DType, Limits, Tensor};
 use fusenest_interpreter::Machine;
-use fusenest_kernel::Target;
+use fusenest_kernel::{Features, Level, Target};
 use half::f16;
 
 use crate::Case;
@@ -19,16 +19,21 @@ const EXCUSES: [&str; 4] = [
     "it must be exact, and its weights may not be finite",
 ];
 
-/// This machine's own code, and the kernels for two other targets as Cranelift compiles them here.
-pub fn targets() -> [(&'static str, Options); 3] {
+/// This machine's own code, and the kernels for other targets as Cranelift compiles them here.
+pub fn targets() -> [(&'static str, Options); 4] {
     #[cfg(target_arch = "x86_64")]
-    let fused_multiply_add = is_x86_feature_detected!("fma");
+    let has_fma = is_x86_feature_detected!("fma");
     #[cfg(not(target_arch = "x86_64"))]
-    let fused_multiply_add = true;
+    let has_fma = true;
+    // Cranelift has no fused multiply-add without the instruction.
+    let foreign = |features: Features| {
+        Options::default().emulate(if has_fma { Target::new(features) } else { Target::BASELINE })
+    };
     [
         ("this machine", Options::default()),
         ("the baseline", Options::default().emulate(Target::BASELINE)),
-        ("Arm", Options::default().emulate(Target { fused_multiply_add, ..Target::NEON_DOT })),
+        ("Arm", foreign(Level::Dot.required())),
+        ("AVX-512", foreign(Level::Avx512.allowed())),
     ]
 }
 

@@ -78,7 +78,15 @@ impl Translator<'_> {
                 self.deferred[vector.0 as usize] = Some(*op)
             }
             Stmt::Let(vector, op) => self.vectors[vector.0 as usize] = self.op(op),
-            &Stmt::Store { to, value, from, bytes } => self.store(to, value, from.into(), bytes.into()),
+            &Stmt::Store { to, value, from, bytes } => {
+                let (from, bytes, mut done) = (usize::from(from), usize::from(bytes), 0);
+                while done < bytes {
+                    let piece = 1 << (bytes - done).ilog2();
+                    self.store(to.plus(done as i64), value, from + done, piece);
+                    done += piece;
+                }
+            }
+            Stmt::Matrix(_) => unreachable!("no target has matrices yet"),
             Stmt::Loop(inner) => self.repeat(inner),
             Stmt::Index(index) => self.index(index),
             Stmt::Check(mask, fault) => {

@@ -29,9 +29,20 @@ impl Translator<'_> {
                 bytes.chunks(BLOCK).take(self.blocks).map(|block| self.literal(block)).collect()
             }
             Op::Load(load, address) => self.load(load, address),
-            Op::LoadBlocks(addresses) => {
-                addresses[..self.blocks].iter().map(|&at| self.load_block(at)).collect()
+            Op::InsertBlock(vector, block, address) => {
+                let mut blocks = self.vector(vector, I32X4);
+                blocks[usize::from(block)] = self.load_block(address);
+                blocks
             }
+            Op::Translate(table, index) => self.each_block([(index, I8X16)], |this, [index]| {
+                this.each_lane(index, index, |this, index, _| {
+                    let entry = this.builder.ins().uextend(cranelift_codegen::ir::types::I64, index);
+                    let (base, offset) = this.address(table);
+                    let address = this.builder.ins().iadd(base, entry);
+                    let flags = super::function::unchecked();
+                    this.builder.ins().load(cranelift_codegen::ir::types::I8, flags, address, offset)
+                })
+            }),
             Op::Gather { table, entries, stride, index } => {
                 self.each_block([(index, I32X4)], |this, [index]| this.gather(table, entries, stride, index))
             }
@@ -69,7 +80,17 @@ impl Translator<'_> {
                     }
                 })
             }
-            Op::Dot(lane, sum, a, b) => {
+            Op::Dot([Lane::U8, _], sum, a, b) => {
+                self.each_block([(sum, I32X4), (a, I16X8), (b, I16X8)], |this, [sum, a, b]| {
+                    // The even bytes and the odd ones, each extended where they lie.
+                    let [even_a, even_b] = [a, b].map(|x| this.shift(Lane::I16, x, 8));
+                    [(even_a, even_b), (a, b)].into_iter().fold(sum, |sum, (a, b)| {
+                        let (a, b) = (this.shift(Lane::U16, a, -8), this.shift(Lane::I16, b, -8));
+                        this.dot(Lane::I16, sum, a, b)
+                    })
+                })
+            }
+            Op::Dot([lane, _], sum, a, b) => {
                 let ty = block_type(lane);
                 self.each_block([(sum, I32X4), (a, ty), (b, ty)], |this, [sum, a, b]| {
                     this.dot(lane, sum, a, b)

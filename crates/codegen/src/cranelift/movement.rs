@@ -178,9 +178,10 @@ impl Translator<'_> {
             (Lane::F32, Lane::I32) if self.is_x86 => self.builder.ins().x86_cvtt2dq(I32X4, blocks[block]),
             (Lane::F32, Lane::I32) => self.builder.ins().fcvt_to_sint_sat(I32X4, blocks[block]),
             _ if !from.is_float() && !to.is_float() => {
-                let skip = block * lanes * from.size();
+                let start = block * lanes * from.size();
+                let (source, skip) = (blocks[start / BLOCK], start % BLOCK);
                 let wanted =
-                    std::array::from_fn(|i| (skip + i < BLOCK).then_some((blocks[0], (skip + i) as u8)));
+                    std::array::from_fn(|i| (skip + i < BLOCK).then_some((source, (skip + i) as u8)));
                 let leading = self.collect_bytes(wanted).unwrap_or(blocks[0]);
                 self.widen(from, to, leading)
             }

@@ -4,7 +4,8 @@
 
 use std::fmt::Write;
 
-use fusenest_kernel::{Bytes, Fault, MAX_WIDTH};
+use super::{Bytes, MAX_WIDTH};
+use fusenest_kernel::Fault;
 use iced_x86::Code::{self, *};
 use iced_x86::Register::{self, R12, R13, R14, R15, RAX, RBP, RBX, RIP, RSP};
 use iced_x86::{

@@ -1,6 +1,7 @@
 //! x86 instructions on values that have no registers yet.
 
-use fusenest_kernel::{Address, Bytes, Fault, Index, Loop, Pointer};
+use super::Bytes;
+use fusenest_kernel::{Address, Fault, Index, Loop, Pointer};
 use iced_x86::Code;
 use smallvec::{SmallVec, smallvec};
 

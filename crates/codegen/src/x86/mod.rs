@@ -12,12 +12,16 @@ mod select;
 mod shuffle;
 
 pub(crate) use encode::disassemble;
-use fusenest_kernel::{Kernel, Target};
+use fusenest_kernel::Kernel;
+
+const MAX_WIDTH: usize = 32;
+const SECOND: u8 = 32;
+type Bytes = [u8; MAX_WIDTH];
 
 use crate::Code;
 
 pub(crate) fn emit(kernel: &Kernel) -> Option<Code> {
-    if kernel.width != Target::AVX2.width {
+    if kernel.width != MAX_WIDTH {
         return None;
     }
     let function = select::select(kernel)?;

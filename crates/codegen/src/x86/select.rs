@@ -1,9 +1,10 @@
 //! Chooses AVX2 instructions for a kernel's operations.
 
-use fusenest_kernel::{Address, Binary, Bytes, Kernel, Lane, Load, Op, Stmt, Unary, Vector};
+use fusenest_kernel::{Address, Binary, Kernel, Lane, Load, Op, Stmt, Unary, Vector};
 use iced_x86::Code::{self, *};
 use rustc_hash::FxHashMap;
 
+use super::Bytes;
 use super::inst::{Form, Function, Home, Inst, Place, Value};
 
 pub(super) fn select(kernel: &Kernel) -> Option<Function<'_>> {
@@ -64,7 +65,11 @@ impl<'a> Selector<'a> {
         for stmt in body {
             let inst = match stmt {
                 Stmt::Let(vector, op) => self.definition(value(*vector), op)?,
-                &Stmt::Store { to, value: vector, from, bytes } => self.store(to, value(vector), from, bytes),
+                &Stmt::Store { to, value: vector, from, bytes } if bytes.is_power_of_two() => {
+                    self.store(to, value(vector), from, bytes)
+                }
+                Stmt::Matrix(_) => return None,
+                Stmt::Store { .. } => return None,
                 Stmt::Index(index) => Inst::Index(index),
                 &Stmt::Check(mask, fault) => Inst::Check(value(mask), fault),
                 Stmt::Loop(inner) => {
@@ -80,7 +85,9 @@ impl<'a> Selector<'a> {
 
     fn definition(&mut self, result: Value, op: &Op) -> Option<Inst<'a>> {
         let home = match *op {
-            Op::Literal(bytes) => Home::plain(Place::Literal(self.intern(bytes).0)),
+            Op::Literal(bytes) => {
+                Home::plain(Place::Literal(self.intern(std::array::from_fn(|i| bytes[i])).0))
+            }
             Op::Load(load, address) => Home { place: Place::Data(address), load: load_code(load)? },
             _ => {
                 let Choice(code, form, immediate) = self.op(op)?;
@@ -144,13 +151,12 @@ impl<'a> Selector<'a> {
     fn op(&mut self, op: &Op) -> Option<Choice> {
         let plain = |code, form| Some(Choice(code, form, None));
         match *op {
-            Op::Literal(_) | Op::Load(..) | Op::Call(..) => None,
-            Op::LoadBlocks([low, high]) => {
-                let low =
-                    self.new_value(Some(Home { place: Place::Data(low), load: VEX_Vbroadcastf128_ymm_m128 }));
-                self.function.insts.push(Inst::Declare(low));
-                Some(Choice(VEX_Vinserti128_ymm_ymm_xmmm128_imm8, Form::Insert(low, high), Some(1)))
-            }
+            Op::Literal(_) | Op::Load(..) | Op::Call(..) | Op::Translate(..) => None,
+            Op::InsertBlock(vector, block, from) => Some(Choice(
+                VEX_Vinserti128_ymm_ymm_xmmm128_imm8,
+                Form::Insert(value(vector), from),
+                Some(block),
+            )),
             Op::Gather { table, entries, stride, index } => {
                 let last = self.splat(Lane::I32, (entries - 1).into());
                 let index = self.apply(Binary::And, Lane::I32, value(index), last)?;
@@ -174,11 +180,14 @@ impl<'a> Selector<'a> {
                 };
                 plain(code, Form::Binary(value(a), value(b)))
             }
-            Op::Shuffle(a, b, mask) => Some(self.shuffle(value(a), value(b), &mask)),
+            Op::Shuffle(a, b, mask) => {
+                let entry = |i: usize| if (64..128).contains(&mask[i]) { mask[i] - 32 } else { mask[i] };
+                Some(self.shuffle(value(a), value(b), &std::array::from_fn(entry)))
+            }
             Op::Swizzle(table, index) => {
                 plain(VEX_Vpshufb_ymm_ymm_ymmm256, Form::Binary(value(table), value(index)))
             }
-            Op::Dot(Lane::I16, sum, a, b) => {
+            Op::Dot([Lane::I16, _], sum, a, b) => {
                 let products =
                     Choice(VEX_Vpmaddwd_ymm_ymm_ymmm256, Form::Commutative(value(a), value(b)), None);
                 let products = self.emit(products);

@@ -1,7 +1,8 @@
 //! Chooses the cheapest AVX2 instructions for a shuffle of bytes.
 
-use fusenest_kernel::pick::{ANY, SECOND, ZERO};
-use fusenest_kernel::{BLOCK, Bytes, MAX_WIDTH};
+use super::{Bytes, MAX_WIDTH, SECOND};
+use fusenest_kernel::BLOCK;
+use fusenest_kernel::pick::{ANY, ZERO};
 use iced_x86::Code::*;
 
 use super::inst::{Form, Value};

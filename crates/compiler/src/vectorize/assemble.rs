@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use fusenest_kernel::{Address, BLOCK, Bytes, Lane, Load, MAX_WIDTH, Op, Vector, pick};
+use fusenest_kernel::{Address, BLOCK, Bytes, Lane, Load, MAX_WIDTH, Op, Permutes, Vector, pick};
 use smallvec::SmallVec;
 
 use super::{Vectorizer, Vectors};
@@ -26,14 +26,14 @@ impl Slot {
         }
     }
 
-    /// How far `self` lies within the block that starts at `start`.
-    fn within(self, start: Self) -> Option<u8> {
+    /// How far `self` lies within the `length` bytes from `start` on.
+    fn within(self, start: Self, length: usize) -> Option<u8> {
         let distance = match (self, start) {
             (Self::Memory(a), Self::Memory(b)) if a.pointer == b.pointer => a.offset - b.offset,
             (Self::Register(a, i), Self::Register(b, j)) if a == b => i64::from(i) - i64::from(j),
             _ => return None,
         };
-        (0..BLOCK as i64).contains(&distance).then_some(distance as u8)
+        (0..length as i64).contains(&distance).then_some(distance as u8)
     }
 
     fn is_in_same_place(self, other: Self) -> bool {
@@ -46,6 +46,9 @@ impl Slot {
 }
 
 pub(super) type Slots = Vec<Slot>;
+
+/// Where each block of a vector starts, if it matters.
+pub(super) type Blocks = [Option<Slot>; MAX_WIDTH / BLOCK];
 
 /// The values of an expression at a list of points.
 #[derive(Clone)]
@@ -122,26 +125,71 @@ impl Vectorizer<'_> {
         }
         let bytes: [Slot; MAX_WIDTH] =
             std::array::from_fn(|i| slots.get(i / size).map_or(Slot::Any, |s| s.plus(i % size)));
-        self.shuffle_together(&bytes[..width])
+        let bytes = &bytes[..width];
+        let moves_whole_units = |unit: usize| size >= unit || bytes.chunks(unit).all(is_one_piece);
+        let windows = match self.target.permutes {
+            Permutes::Anywhere { unit } if moves_whole_units(unit) => Some(self.cover(bytes, width)),
+            _ => None,
+        };
+        match windows {
+            Some(windows) if windows.len() <= 2 => self.of_windows(bytes, &windows),
+            windows => {
+                let sources = self.source_blocks(bytes);
+                let inserts = sources.iter().flatten().flatten().count() - sources.len();
+                match windows.filter(|windows| windows.len() <= inserts + sources.len()) {
+                    Some(windows) => self.of_windows(bytes, &windows),
+                    None => self.of_blocks(bytes, &sources),
+                }
+            }
+        }
+    }
+
+    /// Picks `bytes` out of whole vectors that start at `windows`.
+    fn of_windows(&mut self, bytes: &[Slot], windows: &[Slot]) -> Vector {
+        let width = self.target.width;
+        self.merge(
+            bytes,
+            windows.len(),
+            &|source, _, slot| slot.within(windows[source], width),
+            &|this, source| match windows[source] {
+                Slot::Memory(address) => this.op(Op::Load(Load::Whole, address)),
+                Slot::Register(vector, _) => vector,
+                Slot::Any | Slot::Zero => unreachable!("no window starts there"),
+            },
+        )
     }
 
     /// Brings together the blocks that hold `bytes`, so that no shuffle has to cross between blocks.
-    fn shuffle_together(&mut self, bytes: &[Slot]) -> Vector {
+    fn of_blocks(&mut self, bytes: &[Slot], sources: &[Blocks]) -> Vector {
+        let position = |source: usize, byte: usize, slot: Slot| {
+            let block = byte / BLOCK;
+            Some(slot.within(sources[source][block]?, BLOCK)? + (block * BLOCK) as u8)
+        };
+        self.merge(bytes, sources.len(), &position, &|this, source| this.side_by_side(sources[source]))
+    }
+
+    /// Shuffles `count` vectors into one, taking in one more each time. `position` tells where in a
+    /// source a byte of the result is, if it is there.
+    fn merge(
+        &mut self,
+        bytes: &[Slot],
+        count: usize,
+        position: &dyn Fn(usize, usize, Slot) -> Option<u8>,
+        make: &dyn Fn(&mut Self, usize) -> Vector,
+    ) -> Vector {
         let mut mask: Bytes =
             std::array::from_fn(|i| if bytes.get(i) == Some(&Slot::Zero) { pick::ZERO } else { pick::ANY });
-        let needed = || bytes.iter().enumerate().filter(|(_, slot)| !matches!(slot, Slot::Any | Slot::Zero));
         let mut merged: Option<Vector> = None;
-        let sources = self.source_blocks(bytes);
-        for (n, blocks) in sources.iter().enumerate() {
-            let source = self.side_by_side(*blocks);
-            for (i, slot) in needed() {
+        for index in 0..count {
+            let source = make(self, index);
+            for (i, &slot) in bytes.iter().enumerate() {
                 if mask[i] == pick::ANY
-                    && let Some(byte) = blocks[i / BLOCK].and_then(|start| slot.within(start))
+                    && let Some(byte) = position(index, i, slot)
                 {
-                    mask[i] = byte + (i / BLOCK * BLOCK) as u8 + if n > 0 { pick::SECOND } else { 0 };
+                    mask[i] = byte + if index > 0 { pick::SECOND } else { 0 };
                 }
             }
-            if n == 0 && sources.len() > 1 {
+            if index == 0 && count > 1 {
                 merged = Some(source);
                 continue;
             }
@@ -157,47 +205,51 @@ impl Vectorizer<'_> {
         if keeps_first { a } else { self.op(Op::Shuffle(a, b, mask)) }
     }
 
-    /// The blocks that each block of the result draws on, paired up where they come from one place.
-    fn source_blocks(&self, bytes: &[Slot]) -> SmallVec<[[Option<Slot>; 2]; 4]> {
-        let whole = self.cover(bytes);
+    /// The blocks that each block of the result draws on, side by side where they come from one place.
+    fn source_blocks(&self, bytes: &[Slot]) -> SmallVec<[Blocks; 4]> {
+        let whole = self.cover(bytes, BLOCK);
         let is_alone =
             |start: &Slot| whole.iter().filter(|other| other.is_in_same_place(*start)).count() == 1;
-        let mut halves = bytes.chunks(BLOCK).map(|half| {
-            let mut starts = self.cover(half);
-            for start in &mut starts {
-                *start = whole
-                    .iter()
-                    .copied()
-                    .find(|shared| shared.is_in_same_place(*start) && is_alone(shared))
-                    .unwrap_or(*start);
+        let mut sources: SmallVec<[Blocks; 4]> = SmallVec::new();
+        for (block, own) in bytes.chunks(BLOCK).enumerate() {
+            let mut strangers: SmallVec<[Slot; 8]> = SmallVec::new();
+            for start in self.cover(own, BLOCK) {
+                let shared = whole.iter().find(|shared| shared.is_in_same_place(start) && is_alone(shared));
+                let start = shared.copied().unwrap_or(start);
+                let is_partner = |blocks: &&mut Blocks| {
+                    blocks[block].is_none()
+                        && blocks.iter().flatten().any(|other| other.is_in_same_place(start))
+                };
+                match sources.iter_mut().find(is_partner) {
+                    Some(blocks) => blocks[block] = Some(start),
+                    None => strangers.push(start),
+                }
             }
-            starts
-        });
-        let (low, mut high) = (halves.next().unwrap_or_default(), halves.next().unwrap_or_default());
-        let mut pairs: SmallVec<[_; 4]> = SmallVec::new();
-        for start in low {
-            let partner = high.iter().position(|other| other.is_in_same_place(start));
-            pairs.push([Some(start), partner.map(|index| high.remove(index))]);
+            for start in strangers {
+                let free = sources.iter().position(|blocks| blocks[block].is_none()).unwrap_or(sources.len());
+                if free == sources.len() {
+                    sources.push([None; _]);
+                }
+                sources[free][block] = Some(start);
+            }
         }
-        let mut high = high.into_iter();
-        pairs.iter_mut().filter(|pair| pair[1].is_none()).for_each(|pair| pair[1] = high.next());
-        pairs.extend(high.map(|start| [None, Some(start)]));
-        pairs
+        sources
     }
 
-    /// The starts of the fewest blocks that hold `bytes`. Aligned ones are more often loaded already.
-    fn cover(&self, bytes: &[Slot]) -> SmallVec<[Slot; 8]> {
-        let mut sorted: Slots =
+    /// The starts of the fewest stretches of `length` that hold `bytes`. Aligned ones are more often
+    /// loaded already.
+    fn cover(&self, bytes: &[Slot], length: usize) -> SmallVec<[Slot; 8]> {
+        let mut sorted: SmallVec<[Slot; MAX_WIDTH]> =
             bytes.iter().copied().filter(|slot| !matches!(slot, Slot::Any | Slot::Zero)).collect();
         sorted.sort_unstable();
         let cover = |align: bool| {
             let mut starts: SmallVec<[Slot; 8]> = SmallVec::new();
             for &slot in &sorted {
-                if starts.last().and_then(|&start| slot.within(start)).is_none() {
+                if starts.last().and_then(|&start| slot.within(start, length)).is_none() {
                     starts.push(match slot {
-                        Slot::Register(vector, byte) => Slot::Register(vector, byte - byte % BLOCK as u8),
+                        Slot::Register(vector, byte) => Slot::Register(vector, byte - byte % length as u8),
                         Slot::Memory(at) if align && at.offset > 0 => {
-                            Slot::Memory(at.plus(-(at.offset % BLOCK as i64)))
+                            Slot::Memory(at.plus(-(at.offset % length as i64)))
                         }
                         _ => slot,
                     });
@@ -209,32 +261,41 @@ impl Vectorizer<'_> {
         if aligned.len() <= tight.len() { aligned } else { tight }
     }
 
-    /// A vector with these blocks.
-    pub(super) fn side_by_side(&mut self, blocks: [Option<Slot>; 2]) -> Vector {
-        match blocks {
-            [Some(Slot::Memory(low)), Some(Slot::Memory(high))] if high == low.plus(BLOCK as i64) => {
-                self.op(Op::Load(Load::Whole, low))
-            }
-            [Some(Slot::Memory(low)), Some(Slot::Memory(high))] if high != low => {
-                self.op(Op::LoadBlocks([low, high]))
-            }
-            _ => {
-                let [low, high] = [0, 1].map(|half| match blocks[half]? {
-                    Slot::Memory(at) => {
-                        Some((self.op(Op::Load(Load::Splat(BLOCK as u8), at)), (half * BLOCK) as u8))
-                    }
-                    Slot::Register(vector, byte) => Some((vector, byte)),
-                    Slot::Any | Slot::Zero => None,
-                });
-                let (Some((a, _)), Some((b, _))) = (low.or(high), high.or(low)) else {
-                    return self.splat(Lane::I8, 0);
-                };
-                let entry = |i: usize| {
-                    let (vector, start) = [low, high][i / BLOCK]?;
-                    Some(start + (i % BLOCK) as u8 + if vector == a { 0 } else { pick::SECOND })
-                };
-                self.shuffle(a, b, std::array::from_fn(|i| entry(i).unwrap_or(pick::ANY)))
-            }
+    /// A vector with these blocks. Those in registers are shuffled together, and the rest inserted.
+    pub(super) fn side_by_side(&mut self, blocks: Blocks) -> Vector {
+        let wanted = || blocks.iter().enumerate().filter_map(|(block, start)| Some((block, (*start)?)));
+        if let Some(first @ Slot::Memory(address)) = blocks[0]
+            && wanted().count() > 1
+            && wanted().all(|(block, start)| start == first.plus(block * BLOCK))
+        {
+            return self.op(Op::Load(Load::Whole, address));
         }
+        let in_registers: [Slot; MAX_WIDTH] = std::array::from_fn(|i| match blocks[i / BLOCK] {
+            Some(start @ Slot::Register(..)) => start.plus(i % BLOCK),
+            _ => Slot::Any,
+        });
+        let in_registers = &in_registers[..self.target.width];
+        let registers = self.cover(in_registers, self.target.width);
+        let mut vector = (!registers.is_empty()).then(|| self.of_windows(in_registers, &registers));
+        let mut repeated = None;
+        for (block, start) in wanted() {
+            let Slot::Memory(address) = start else { continue };
+            vector = Some(match vector {
+                Some(vector) if repeated == Some(address) => vector,
+                Some(vector) => self.op(Op::InsertBlock(vector, block as u8, address)),
+                None => self.op(Op::Load(Load::Splat(BLOCK as u8), *repeated.insert(address))),
+            });
+        }
+        vector.unwrap_or_else(|| self.splat(Lane::I8, 0))
     }
+}
+
+/// Whether these bytes can move as one: they lie in order, at a multiple of their number.
+fn is_one_piece(bytes: &[Slot]) -> bool {
+    let is_aligned = match bytes[0] {
+        Slot::Memory(address) => address.offset % bytes.len() as i64 == 0,
+        Slot::Register(_, byte) => usize::from(byte).is_multiple_of(bytes.len()),
+        Slot::Any | Slot::Zero => true,
+    };
+    is_aligned && bytes.iter().enumerate().all(|(i, &slot)| slot == Slot::Any || slot == bytes[0].plus(i))
 }

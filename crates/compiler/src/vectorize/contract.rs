@@ -44,7 +44,10 @@ impl Vectorizer<'_> {
         let operands = [(accesses[0], part.body[*left].lane), (accesses[1], part.body[*right].lane)];
         let factor = match operands.map(|(_, lane)| lane) {
             [Lane::F32, _] => Lane::F32,
-            [Lane::I8, Lane::I8] if self.target.dot_depth == 4 && accesses[0].inner.last() == Some(&1) => {
+            [Lane::I8, Lane::I8]
+                if self.target.products.iter().any(|product| product.left == Lane::I8 && product.m == 1)
+                    && accesses[0].inner.last() == Some(&1) =>
+            {
                 Lane::I8
             }
             _ => Lane::I16,
@@ -141,7 +144,7 @@ impl Vectorizer<'_> {
                     let product = self.op(Op::Binary(Binary::Mul, Lane::F32, a, b));
                     self.op(Op::Binary(Binary::Add, Lane::F32, sums[sum], product))
                 }
-                factor => self.op(Op::Dot(factor, sums[sum], a, b)),
+                factor => self.op(Op::Dot([factor; 2], sums[sum], a, b)),
             };
         }
         sums

@@ -125,6 +125,10 @@ impl Vectorizer<'_> {
     /// Looks up the low seven bits in both halves of the table at once, a row of 16 at a time. An index
     /// turns negative, and so gives zeros, once the rows have passed it.
     fn translate(&mut self, site: &mut Site, table: BufferId, x: Id) -> Lanes {
+        if self.target.byte_tables {
+            let table = Address { pointer: self.parameter(table), offset: 0 };
+            return self.each(site, [x], |this, [x]| this.op(Op::Translate(table, x)));
+        }
         let rows = self.swizzle_tables(table);
         let [low_bits, row] = [0x7f, 16].map(|bits| self.splat(Lane::I8, bits));
         self.each(site, [x], |this, [x]| {

@@ -43,14 +43,15 @@ impl Vectorizer<'_> {
         // Short stores share a vector, so that one shuffle serves several.
         let (mut shared, mut waiting) = (Slots::new(), Vec::new());
         for adjacent in writes.chunk_by(|a, b| a.0.plus(1) == b.0) {
-            for chunk in chunks(adjacent.len(), width) {
+            for chunk in chunks(adjacent.len(), width, self.target.masked_stores) {
                 let (to, bytes) = (adjacent[chunk.start].0, chunk.len());
                 let slots: Slots = adjacent[chunk].iter().map(|&(_, slot)| slot).collect();
                 let (value, from) = match run(&slots, 1, width) {
-                    _ if bytes == width => (self.assemble(&slots, 1), 0),
+                    _ if bytes == width || !bytes.is_power_of_two() => (self.assemble(&slots, 1), 0),
                     Some(Slot::Register(vector, from)) if usize::from(from) % bytes == 0 => {
                         (vector, from.into())
                     }
+                    Some(Slot::Memory(from)) if bytes > BLOCK => (self.op(Op::Load(Load::Whole, from)), 0),
                     Some(Slot::Memory(from)) => {
                         (self.op(Op::Load(Load::Splat(bytes.clamp(4, BLOCK) as u8), from)), 0)
                     }
@@ -79,9 +80,11 @@ impl Vectorizer<'_> {
     }
 }
 
-/// Ranges of power-of-two lengths that cover `0..length`. The last may overlap the one before.
-fn chunks(length: usize, width: usize) -> impl Iterator<Item = std::ops::Range<usize>> {
-    let size = width.min(1 << length.ilog2());
-    let last = (!length.is_multiple_of(size)).then(|| length - (length % size).next_power_of_two()..length);
+/// The stores that cover `0..length`. Without masks their lengths are powers of two, and the last may
+/// overlap the one before.
+fn chunks(length: usize, width: usize, is_masked: bool) -> impl Iterator<Item = std::ops::Range<usize>> {
+    let size = if is_masked { width } else { width.min(1 << length.ilog2()) };
+    let rest = length % size;
+    let last = (rest > 0).then(|| length - if is_masked { rest } else { rest.next_power_of_two() }..length);
     (0..length / size).map(move |i| i * size..(i + 1) * size).chain(last)
 }

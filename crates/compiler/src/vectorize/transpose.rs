@@ -59,8 +59,9 @@ impl Vectorizer<'_> {
                 let offset = offsets.get(lane).copied().flatten()?;
                 Some(Slot::Memory(base.plus((offset - column as i64) * size as i64)))
             };
-            let mut rows: Vectors =
-                (0..block).map(|row| self.side_by_side([start(row), start(block + row)])).collect();
+            let mut rows: Vectors = (0..block)
+                .map(|row| self.side_by_side(std::array::from_fn(|i| start(i * block + row))))
+                .collect();
             while rows.len() > 1 {
                 let (unit, is_high) = (BLOCK / rows.len(), column & (rows.len() / 2) != 0);
                 rows =

@@ -4,7 +4,10 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use super::VerifyError;
-use crate::{Address, BLOCK, Kernel, Lane, Load, MAX_WIDTH, Op, Pointer, Stmt, Vector};
+use crate::{
+    Address, BLOCK, Kernel, Lane, Load, MAX_WIDTH, Matrix, MatrixOp, MatrixShape, Op, Pointer, Rows, Stmt,
+    Vector,
+};
 
 /// The positions that a pointer takes: every sum of `0..count` times each `step`.
 type Lattice = Rc<Vec<(usize, i64)>>;
@@ -54,9 +57,18 @@ pub struct Footprint {
 impl Footprint {
     /// Checks that `kernel` is well formed, and finds what it touches.
     pub fn of(kernel: &Kernel) -> Result<Self, VerifyError> {
-        require([BLOCK, MAX_WIDTH].contains(&kernel.width), "its width is no number of blocks")?;
+        let is_vector = kernel.width.is_power_of_two() && (BLOCK..=MAX_WIDTH).contains(&kernel.width);
+        require(is_vector, "its width is no number of blocks")?;
+        let fits = |shape: &MatrixShape| {
+            (1..=MatrixShape::MAX_ROWS).contains(&shape.rows)
+                && (1..=MatrixShape::MAX_BYTES).contains(&shape.bytes)
+                && shape.bytes.is_multiple_of(4)
+        };
+        let matrices = &kernel.matrices;
+        require(matrices.len() <= Matrix::COUNT && matrices.iter().all(fits), "a matrix does not fit")?;
         let mut walk = Walk {
             width: kernel.width,
+            matrices,
             vectors: vec![Binding::Unbound; kernel.vectors as usize],
             pointers: vec![Binding::Unbound; kernel.pointers as usize],
             parameters: vec![Reach::default(); kernel.parameters.len()],
@@ -94,15 +106,16 @@ fn lookup<T>(bindings: &[Binding<T>], name: u32) -> Result<&T, VerifyError> {
     }
 }
 
-struct Walk {
+struct Walk<'a> {
     width: usize,
+    matrices: &'a [MatrixShape],
     vectors: Vec<Binding<()>>,
     /// Each pointer's parameter and positions.
     pointers: Vec<Binding<(usize, Lattice)>>,
     parameters: Vec<Reach>,
 }
 
-impl Walk {
+impl Walk<'_> {
     /// Walks a body, at whose end `escaping` must be in scope.
     fn body(&mut self, body: &[Stmt], escaping: &[Vector]) -> Result<(), VerifyError> {
         body.iter().try_for_each(|stmt| self.stmt(stmt))?;
@@ -117,7 +130,7 @@ impl Walk {
                         .iter()
                         .for_each(|carry| self.vectors[carry.result.0 as usize] = Binding::Expired);
                 }
-                Stmt::Store { .. } | Stmt::Check(..) => {}
+                Stmt::Store { .. } | Stmt::Check(..) | Stmt::Matrix(_) => {}
             }
         }
         Ok(())
@@ -126,27 +139,21 @@ impl Walk {
     fn stmt(&mut self, stmt: &Stmt) -> Result<(), VerifyError> {
         match stmt {
             Stmt::Let(vector, op) => {
-                require(is_exact_about_memory(op), "a load has an impossible size")?;
+                require(is_exact_about_memory(op, self.width), "a load has an impossible size")?;
                 self.uses(op.operands())?;
-                op.reads(self.width)
-                    .into_iter()
-                    .try_for_each(|(address, bytes)| self.read(address, bytes))?;
+                if let Some((address, bytes)) = op.read(self.width) {
+                    self.read(address, bytes)?;
+                }
                 bind(&mut self.vectors, vector.0, ())
             }
             &Stmt::Store { to, value, from, bytes } => {
                 let fits = usize::from(from) + usize::from(bytes) <= self.width;
-                require(
-                    bytes.is_power_of_two() && from % bytes == 0 && fits,
-                    "a store has an impossible size",
-                )?;
+                let is_aligned = bytes.is_power_of_two() && from % bytes == 0;
+                require(fits && bytes > 0 && (from == 0 || is_aligned), "a store has an impossible size")?;
                 self.uses([value])?;
-                let (parameter, lattice) = lookup(&self.pointers, to.pointer.0)?;
-                let range = i128::from(to.offset)..i128::from(to.offset) + i128::from(bytes);
-                let reach = &mut self.parameters[*parameter];
-                include(&mut reach.written, hull(range.clone(), lattice.iter().copied()));
-                reach.stores.push((Rc::clone(lattice), range));
-                Ok(())
+                self.write(to, bytes.into(), None)
             }
+            Stmt::Matrix(op) => self.matrix(*op),
             Stmt::Index(index) => {
                 require(matches!(index.lane, Lane::I32 | Lane::I64), "an index is not a signed word")?;
                 self.read(index.index, index.lane.size())?;
@@ -194,19 +201,67 @@ impl Walk {
         bind(&mut self.pointers, pointer.0, meaning)
     }
 
+    fn matrix(&mut self, op: MatrixOp) -> Result<(), VerifyError> {
+        let shape = |matrix: Matrix| {
+            let shape = self.matrices.get(usize::from(matrix.0)).copied();
+            shape.ok_or(VerifyError::Malformed("a matrix has no shape"))
+        };
+        match op {
+            MatrixOp::Zero(matrix) => shape(matrix).map(drop),
+            MatrixOp::Load(matrix, Rows { start, stride }) => {
+                let MatrixShape { rows, bytes } = shape(matrix)?;
+                self.read_rows(start, bytes.into(), Some((rows.into(), stride)))
+            }
+            MatrixOp::Store(Rows { start, stride }, matrix) => {
+                let MatrixShape { rows, bytes } = shape(matrix)?;
+                self.write(start, bytes.into(), Some((rows.into(), stride)))
+            }
+            // The processor traps on any of these.
+            MatrixOp::Dot { sum, left, right, lanes } => {
+                require(sum != left && sum != right && left != right, "a matrix is two operands")?;
+                require(matches!(lanes, [Lane::U8 | Lane::I8, Lane::I8]), "matrices are not of bytes")?;
+                let (sum, left, right) = (shape(sum)?, shape(left)?, shape(right)?);
+                let agree = sum.rows == left.rows && sum.bytes == right.bytes && left.bytes == 4 * right.rows;
+                require(agree, "the shapes of a matrix product disagree")
+            }
+        }
+    }
+
     fn read(&mut self, from: Address, bytes: usize) -> Result<(), VerifyError> {
+        self.read_rows(from, bytes, None)
+    }
+
+    /// Notes a read of `bytes`, repeated at `rows`: a count and a stride.
+    fn read_rows(
+        &mut self,
+        from: Address,
+        bytes: usize,
+        rows: Option<(usize, i64)>,
+    ) -> Result<(), VerifyError> {
         let (parameter, lattice) = lookup(&self.pointers, from.pointer.0)?;
         let range = i128::from(from.offset)..i128::from(from.offset) + bytes as i128;
-        include(&mut self.parameters[*parameter].read, hull(range, lattice.iter().copied()));
+        include(&mut self.parameters[*parameter].read, hull(range, lattice.iter().copied().chain(rows)));
+        Ok(())
+    }
+
+    fn write(&mut self, to: Address, bytes: usize, rows: Option<(usize, i64)>) -> Result<(), VerifyError> {
+        let (parameter, lattice) = lookup(&self.pointers, to.pointer.0)?;
+        let lattice =
+            rows.map_or_else(|| Rc::clone(lattice), |rows| Rc::new([&lattice[..], &[rows]].concat()));
+        let range = i128::from(to.offset)..i128::from(to.offset) + bytes as i128;
+        let reach = &mut self.parameters[*parameter];
+        include(&mut reach.written, hull(range.clone(), lattice.iter().copied()));
+        reach.stores.push((lattice, range));
         Ok(())
     }
 }
 
-/// Whether emitters read just what [`Op::reads`] says.
-fn is_exact_about_memory(op: &Op) -> bool {
+/// Whether emitters read just what [`Op::read`] says.
+fn is_exact_about_memory(op: &Op, width: usize) -> bool {
     match *op {
         Op::Load(Load::Splat(bytes), _) => bytes.is_power_of_two() && usize::from(bytes) <= BLOCK,
         Op::Load(Load::Widen(from, to), _) => from.size() < to.size() && !from.is_float() && !to.is_float(),
+        Op::InsertBlock(_, block, _) => usize::from(block) < width / BLOCK,
         Op::Gather { entries, stride, .. } => {
             entries.is_power_of_two() && entries <= 1 << 24 && matches!(stride, 1 | 2 | 4)
         }

@@ -96,7 +96,9 @@ fn factors_of(
         Lane::I16
     } else if is_depthwise {
         data.lane
-    } else if is_bytes && node.target.dot_depth == 4 {
+    } else if is_bytes
+        && node.target.products.iter().any(|product| product.left == Lane::I8 && product.m == 1)
+    {
         let offset = Range::of(data.lane).low - Range::of(Lane::I8).low;
         data = build.map([data], |[x]| (x - offset).cast(Lane::I8));
         zero -= offset;
