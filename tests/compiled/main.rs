@@ -2,6 +2,7 @@
 
 mod accuracy;
 mod arithmetic;
+mod channels;
 mod corners;
 mod layers;
 mod lookups;

@@ -31,7 +31,7 @@ struct Walk<'a> {
     anything_decides: bool,
 }
 
-pub(crate) fn lower(
+pub(super) fn lower(
     module: &Module,
     target: Target,
     limits: &Limits,
