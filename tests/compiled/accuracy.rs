@@ -1,6 +1,6 @@
 //! The errors that `docs/operators.md` states for float functions.
 
-use fusenest_graph::op::UnaryOp;
+use fusenest_graph::op::{Activation, BinaryOp, UnaryOp};
 use fusenest_graph::{Op, float};
 use fusenest_testing::{Sketch, targets};
 
@@ -94,5 +94,38 @@ fn the_logarithm_of_a_subnormal_probability_is_finite() {
         let probabilities = sketch.apply(op, &[x], &float32(&[]));
         sketch.apply(Op::Unary(UnaryOp::Log), &[probabilities], &float32(&[]));
         crate::check(&sketch.finish(1e-3));
+    }
+}
+
+#[test]
+fn functions_that_integers_depend_on_have_the_interpreters_bits() {
+    use UnaryOp::{Cos, Elu, Exp, Gelu, Log, Logistic, Sin, Tanh};
+    let mut arguments = arguments();
+    let special = arguments.split_off(arguments.len() - 18);
+    let arguments = Vec::from_iter(arguments.into_iter().step_by(11).chain(special));
+    let mut sketch = Sketch::new(0);
+    let x = sketch.input(floats(&[arguments.len()], &arguments));
+    for op in
+        [Cos, Elu, Exp, Gelu { approximate: false }, Gelu { approximate: true }, Log, Logistic, Sin, Tanh]
+    {
+        sketch.apply(Op::Unary(op), &[x], &float32(&[]));
+    }
+    crate::check(&sketch.finish_exact());
+}
+
+#[test]
+fn powers_and_remainders_have_the_interpreters_bits() {
+    let magnitudes = [0.0, 1e-45, 0.3, 0.5, 1.0, 2.0, 2.2, 3.0, 7.0, 4097.0, 1e30, f32::INFINITY, f32::NAN];
+    let values = magnitudes.map(|x| [x, -x]).concat();
+    for op in [BinaryOp::Pow, BinaryOp::FloorMod].map(|op| Op::Binary(op, Activation::None)) {
+        let mut sketch = Sketch::new(0);
+        let [a, b] =
+            [[values.len(), 1], [1, values.len()]].map(|shape| sketch.input(floats(&shape, &values)));
+        sketch.apply(op.clone(), &[a, b], &float32(&[]));
+        for constant in [2.0, 3.0, -1.0, 0.5, -0.5, 2.2] {
+            let b = sketch.constant(floats(&[], &[constant]));
+            sketch.apply(op.clone(), &[a, b], &float32(&[]));
+        }
+        crate::check(&sketch.finish(0.0));
     }
 }

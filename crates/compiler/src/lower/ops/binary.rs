@@ -1,13 +1,13 @@
 //! Functions of several elements, broadcast against each other.
 
-use fusenest_graph::geometry;
 use fusenest_graph::op::{Activation, BinaryOp, Comparison};
 use fusenest_graph::quant::{self, Add, IntegerBinary};
+use fusenest_graph::{float, geometry};
 use fusenest_kernel::{Fault, Lane, Unary};
 
 use super::{Lowered, Operation};
 use crate::formula::{Affine, Plane};
-use crate::library::Routine;
+
 use crate::loops::{Expr, Range};
 use crate::lower::array::{Array, ArrayBuilder};
 
@@ -25,7 +25,9 @@ fn float_function<'a>(op: BinaryOp, a: Expr<'a>, b: Expr<'a>) -> Expr<'a> {
         BinaryOp::Minimum => a.min(b),
         BinaryOp::Prelu => a.ge(0.0).select(a, a * b),
         BinaryOp::SquaredDifference => (a - b) * (a - b),
-        _ => Routine::Binary(op).function().map_or(a, |function| a.call(function, b)),
+        BinaryOp::FloorMod => float::floor_mod(a, b),
+        BinaryOp::Pow => float::pow(a, b),
+        BinaryOp::And | BinaryOp::Or => unreachable!("the shape rules take booleans only"),
     }
 }
 

@@ -8,9 +8,11 @@
 //! build.map([total], |[total]| total / count)
 //! ```
 
+mod approximate;
 mod arithmetic;
 mod binary;
 mod convert;
+mod exact;
 mod fixed_point;
 mod indexing;
 mod movement;
@@ -21,7 +23,7 @@ mod reduce;
 mod resize;
 mod rows;
 mod scan;
-mod transcendental;
+
 mod unary;
 mod window;
 

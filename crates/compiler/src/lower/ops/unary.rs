@@ -4,9 +4,9 @@ use fusenest_graph::op::{Activation, CellActivation, UnaryOp};
 use fusenest_graph::{DType, float, quant};
 use fusenest_kernel::{Target, Unary};
 
-use super::transcendental::Approximations;
+use super::approximate::Approximations;
 use super::{Lowered, Operation};
-use crate::library::Routine;
+
 use crate::loops::{Expr, Range};
 use crate::lower::array::ArrayBuilder;
 use crate::lower::reasons::Unlowered;
@@ -24,6 +24,9 @@ impl Maths {
     }
 
     pub fn unary(self, op: UnaryOp, x: Expr) -> Expr {
+        if let Some(result) = self.0.and_then(|fast| fast.of(op, x)) {
+            return result;
+        }
         let is_one = |mask| x.like(1.0) & Expr::bits_as(mask, x.lane());
         match op {
             UnaryOp::Abs => x.abs(),
@@ -41,10 +44,14 @@ impl Maths {
             UnaryOp::Sign => x.eq(x).select(is_one(x.gt(0.0)) - is_one(x.lt(0.0)), x),
             UnaryOp::Sqrt => x.unary(Unary::Sqrt),
             UnaryOp::Square => x * x,
-            _ => {
-                let call = || Routine::Unary(op).function().map_or(x, |function| x.call(function, x));
-                self.0.and_then(|fast| fast.of(op, x)).unwrap_or_else(call)
-            }
+            UnaryOp::Cos => float::cos(x),
+            UnaryOp::Elu => float::elu(x),
+            UnaryOp::Exp => float::exp(x),
+            UnaryOp::Gelu { approximate } => float::gelu(x, approximate),
+            UnaryOp::Log => float::log(x),
+            UnaryOp::Logistic => float::logistic(x),
+            UnaryOp::Sin => float::sin(x),
+            UnaryOp::Tanh => float::tanh(x),
         }
     }
 

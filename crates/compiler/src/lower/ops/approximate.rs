@@ -1,4 +1,4 @@
-//! The exponential, the logarithm and their relatives on `F32`, without a library call.
+//! The exponential, the logarithm and their relatives in `F32`, for floats that no integer depends on.
 //!
 //! The polynomials are minimax fits. `docs/operators.md` states each function's error.
 
