@@ -2,7 +2,7 @@
 
 use fusenest::{Model, Options};
 use fusenest_graph::DType::{I8, I32};
-use fusenest_graph::op::{Activation, Padding, PoolOp, Product, ReduceOp, Rounding, UnaryOp, Window};
+use fusenest_graph::op::{Activation, Padding, PoolOp, Product, ReduceOp, UnaryOp, Window};
 use fusenest_graph::{Op, Quantization, TensorType, ValueId};
 use fusenest_testing::{Case, Sketch, integers};
 
@@ -20,7 +20,7 @@ fn window(padding: Padding) -> Window {
 }
 
 fn product(activation: Activation) -> Product {
-    Product { activation, rounding: Rounding::Double, asymmetric_inputs: false }
+    Product { activation, ..Product::default() }
 }
 
 /// Weights with a scale for each index along `axis`. The filters at which `is_live` fails are zero.

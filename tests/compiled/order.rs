@@ -2,7 +2,7 @@
 
 use fusenest::{Backend, DType, GraphBuilder, Model, Options, Output, Padding, Window};
 use fusenest_graph::Op;
-use fusenest_graph::op::{self, Activation, Product, ReduceOp, Rounding};
+use fusenest_graph::op::{self, Activation, Product, ReduceOp};
 use fusenest_testing::Sketch;
 
 use crate::{check, float32, floats};
@@ -74,8 +74,7 @@ fn a_float_convolution_depends_only_on_the_pixels_in_its_window() {
         let weights = floats(&[16, 3, 3, 16], &[1.0 / 64.0; 16 * 144]);
         let operands = [sketch.input(floats(&shape, &pixels)), sketch.constant(weights)];
         let window = op::Window { stride: [1, 1], dilation: [1, 1], padding: Padding::Same };
-        let product =
-            Product { activation: Activation::Relu6, rounding: Rounding::Double, asymmetric_inputs: false };
+        let product = Product { activation: Activation::Relu6, ..Product::default() };
         sketch.apply(Op::Conv { window, product }, &operands, &float32(&[]));
         check(&sketch.finish(0.0));
     }

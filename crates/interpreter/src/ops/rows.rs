@@ -68,7 +68,7 @@ pub fn log_softmax(x: &Tensor, out: &mut Tensor) -> Outcome {
     if x.ty().dtype.is_float() {
         return float_rows(x, out, |row| {
             lower(row);
-            let normalizer = float::log(row.iter().map(|&x| float::exp(x)).sum());
+            let normalizer = float::log(row.iter().map(|&x| float::exp(x)).sum::<f32>());
             row.iter_mut().for_each(|x| *x -= normalizer);
         });
     }
