@@ -5,7 +5,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use fusenest::{DType, TensorInfo, TensorType};
+use fusenest::{DType, Signature, TensorInfo, TensorType};
 use tempfile::TempDir;
 
 use crate::npy;
@@ -114,6 +114,17 @@ impl ArrayFile {
 pub fn plain_name(name: &str) -> String {
     let plain = |letter: char| if letter.is_ascii_alphanumeric() { letter } else { '_' };
     name.chars().take(FILE_NAME_LENGTH).map(plain).collect()
+}
+
+/// `output_0.npy` for an output of the subgraph, and `named_0_NAME.npy` for an inner tensor that only the
+/// signature names.
+pub fn output_file_name(signature: &Signature, position: usize) -> String {
+    match position.checked_sub(signature.subgraph_outputs().len()) {
+        None => format!("output_{position}.npy"),
+        Some(inner) => {
+            format!("named_{inner}_{:.STEM_LENGTH$}.npy", plain_name(signature.outputs()[position].label()))
+        }
+    }
 }
 
 /// The file name of a tensor in a dump, without the extension: its index, and then its name.

@@ -99,8 +99,8 @@ impl Model {
         if module.graphs.is_empty() {
             return Err(Error::Invalid("the model has no subgraph".to_owned()));
         }
-        let (name, inputs, outputs) = Default::default();
-        let unnamed = fusenest_graph::Signature { name, graph: GraphId(0), inputs, outputs };
+        let (name, inputs, outputs, inner_outputs) = Default::default();
+        let unnamed = fusenest_graph::Signature { name, graph: GraphId(0), inputs, outputs, inner_outputs };
         let named = module.signatures.iter().find(|signature| signature.graph == GraphId(0));
         let main = Signature::new(&module, named.unwrap_or(&unnamed));
         Ok(Self(Arc::new(Contents { module, main, attachments, declared })))

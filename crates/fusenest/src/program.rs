@@ -60,6 +60,9 @@ impl Program {
     pub(crate) fn new(source: &Module, mut signature: Signature, options: &Options) -> Result<Self, Error> {
         let _span = tracing::info_span!("compile", threads = options.threads).entered();
         let (mut source, mut intermediates) = (Cow::Borrowed(source), Vec::new());
+        if !signature.inner_outputs.is_empty() {
+            source.to_mut().graphs[signature.graph.0].outputs.extend(&signature.inner_outputs);
+        }
         if options.keep_intermediates {
             let graph = &mut source.to_mut().graphs[signature.graph.0];
             let kept = results(graph);

@@ -1,6 +1,6 @@
 //! Entry points.
 
-use fusenest_graph::{GraphId, Module};
+use fusenest_graph::{GraphId, Module, ValueId};
 
 use crate::ports::Ports;
 use crate::{Error, Key, TensorInfo};
@@ -12,16 +12,20 @@ pub struct Signature {
     pub(crate) graph: GraphId,
     pub(crate) inputs: Ports,
     pub(crate) outputs: Ports,
+    /// The last of the outputs, which the subgraph itself does not return.
+    pub(crate) inner_outputs: Vec<ValueId>,
 }
 
 impl Signature {
     pub(crate) fn new(module: &Module, signature: &fusenest_graph::Signature) -> Self {
         let graph = &module[signature.graph];
+        let outputs = [&graph.outputs[..], &signature.inner_outputs].concat();
         Self {
             name: signature.name.clone(),
             graph: signature.graph,
             inputs: Ports::new("input", graph, graph.inputs(), &signature.inputs),
-            outputs: Ports::new("output", graph, &graph.outputs, &signature.outputs),
+            outputs: Ports::new("output", graph, &outputs, &signature.outputs),
+            inner_outputs: signature.inner_outputs.clone(),
         }
     }
 
@@ -40,9 +44,14 @@ impl Signature {
         &self.inputs.tensors
     }
 
-    /// The outputs.
+    /// The outputs: those of the subgraph, and then any inner tensors that the signature names as outputs.
     pub fn outputs(&self) -> &[TensorInfo] {
         &self.outputs.tensors
+    }
+
+    /// The first of the [`outputs`](Self::outputs), which the subgraph itself returns.
+    pub fn subgraph_outputs(&self) -> &[TensorInfo] {
+        &self.outputs.tensors[..self.outputs.tensors.len() - self.inner_outputs.len()]
     }
 
     /// The signature's own names for inputs, each with a position in [`inputs`](Self::inputs).

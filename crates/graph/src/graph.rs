@@ -58,8 +58,10 @@ pub struct Signature {
     pub graph: GraphId,
     /// Each input's name, with its position among the graph's inputs.
     pub inputs: Vec<(String, usize)>,
-    /// Each output's name, with its position among the graph's outputs.
+    /// Each output's name, with its position among the graph's outputs and then `inner_outputs`.
     pub outputs: Vec<(String, usize)>,
+    /// The values that it names as outputs although the graph does not return them.
+    pub inner_outputs: Vec<ValueId>,
 }
 
 /// Where a value's contents come from.

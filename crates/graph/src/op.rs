@@ -143,6 +143,8 @@ pub enum Op {
     While { condition: GraphId, body: GraphId },
     /// Runs a graph without inputs or outputs, in the first run after a reset.
     CallOnce(GraphId),
+    /// Runs a graph on the operands, whose bytes pass unchanged whatever scales it declares. Specializing inlines it.
+    Call(GraphId),
 
     /// An operator that can be inspected but not run, and why if its name does not tell.
     Unsupported { name: String, reason: Option<String> },

@@ -65,6 +65,7 @@ impl Op {
                 | Self::If { .. }
                 | Self::While { .. }
                 | Self::CallOnce(_)
+                | Self::Call(_)
                 | Self::Unsupported { .. }
         )
     }
@@ -107,7 +108,7 @@ impl Op {
         match *self {
             Self::If { then, otherwise } => vec![then, otherwise],
             Self::While { condition, body } => vec![condition, body],
-            Self::CallOnce(graph) => vec![graph],
+            Self::CallOnce(graph) | Self::Call(graph) => vec![graph],
             _ => Vec::new(),
         }
     }

@@ -79,7 +79,7 @@ fn verify_node(module: &Module, graph: &Graph, node: &Node, place: NodeId) -> Re
             is_condition(&call(condition, &operands)?)?;
             agree(&call(body, &operands)?, &results).and(agree(&operands, &results))
         }
-        Op::CallOnce(id) => agree(&call(id, &operands)?, &results),
+        Op::CallOnce(id) | Op::Call(id) => agree(&call(id, &operands)?, &results),
         Op::Unsupported { .. } => Err(OpError::Unsupported(format!("{} cannot run", node.op))),
         _ => verify_pure(&node.op, &operands, &results),
     }

@@ -8,7 +8,7 @@ use fusenest::{DType, Instance, Program, TensorType};
 use super::summary::Summary;
 use super::{all_tensors, all_views};
 use crate::args::RunArgs;
-use crate::output::{Folder, dump_stem};
+use crate::output::{Folder, dump_stem, output_file_name};
 use crate::session::Session;
 use crate::terminal::{self, Stdout};
 
@@ -59,7 +59,7 @@ impl Files {
             if is_dequantized(&ty, args.dequantize) {
                 ty.dtype = DType::F32;
             }
-            (format!("output_{position}.npy"), ty)
+            (output_file_name(program.signature(), position), ty)
         });
         let dump = all_tensors(program).map(|tensor| (dump_stem(tensor) + ".npy", tensor.ty.clone()));
         Ok(Self {

@@ -131,7 +131,13 @@ impl GraphBuilder {
     pub(crate) fn finish(self) -> Module {
         let inputs = self.graph.inputs().iter().map(|&id| self.graph[id].name.to_string()).zip(0..).collect();
         let name = "serving_default".to_owned();
-        let signature = ir::Signature { name, graph: GraphId(0), inputs, outputs: self.output_names };
+        let signature = ir::Signature {
+            name,
+            graph: GraphId(0),
+            inputs,
+            outputs: self.output_names,
+            inner_outputs: Vec::new(),
+        };
         Module { graphs: vec![self.graph], variables: Vec::new(), signatures: vec![signature] }
     }
 

@@ -172,6 +172,7 @@ impl Application<'_> {
             | Op::If { .. }
             | Op::While { .. }
             | Op::CallOnce(_)
+            | Op::Call(_)
             | Op::Unsupported { .. } => {
                 Err(OpError::Unsupported(format!("{op} is no function of its operands")).into())
             }

@@ -146,6 +146,7 @@ fn run(op: &Op, operands: &[&Tensor], results: &mut [Tensor]) -> Outcome {
         | Op::If { .. }
         | Op::While { .. }
         | Op::CallOnce(_)
+        | Op::Call(_)
         | Op::Unsupported { .. } => unreachable!("{op} shares its operand, or `infer` refuses it"),
     }
     Ok(())

@@ -1,4 +1,4 @@
-//! IF, WHILE and CALL_ONCE. Each call gets its own copy of the graphs that it calls.
+//! Branches, loops and calls. Each call gets its own copy of the graphs that it calls.
 
 use fusenest_graph::{DType, Graph, GraphId, Op, Origin, Source, Value, ValueId};
 
@@ -92,6 +92,18 @@ impl Specializer<'_> {
             results[at] = self.relabel(site.operands[at], result(at), site.origin, graph)?;
         }
         Ok(results)
+    }
+
+    /// A plain call always leaves its graph in place.
+    pub(super) fn call(
+        &mut self,
+        id: GraphId,
+        site: &Site,
+        graph: &mut Graph,
+    ) -> Result<Vec<ValueId>, Error> {
+        self.check_arguments(id, &values(graph, &site.operands), site)?;
+        self.check_results(id, &site.results, site)?;
+        self.inline(id, &site.operands, site, graph)
     }
 
     /// An initializer that only assigns constants becomes the variables' initial contents.

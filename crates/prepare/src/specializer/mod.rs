@@ -136,6 +136,7 @@ impl<'a> Specializer<'a> {
             Op::AssignVariable(variable) => self.variables.assign(variable, site, graph),
             Op::If { then, otherwise } => self.branch([then, otherwise], site, graph),
             Op::While { condition, body } => self.repeat(condition, body, site, graph),
+            Op::Call(callee) => self.call(callee, &site, graph),
             Op::CallOnce(initializer) => self.call_once(initializer, site, graph),
             _ => {
                 if let Some((op, operands)) = update::recognize(&site, graph) {

@@ -2,6 +2,7 @@
 
 mod flat;
 pub(crate) mod flex;
+pub(crate) mod options;
 pub(crate) mod schema;
 
 pub(crate) use flat::{File, Scalar, Table, Tables};

@@ -21,7 +21,8 @@ tables! {
     buffer { DATA = 0, OFFSET = 1, SIZE = 2 }
     operator {
         CODE = 0, INPUTS = 1, OUTPUTS = 2, OPTIONS_TYPE = 3, OPTIONS = 4, CUSTOM_OPTIONS = 5,
-        INTERMEDIATES = 8, CUSTOM_OPTIONS_OFFSET = 9, CUSTOM_OPTIONS_SIZE = 10,
+        INTERMEDIATES = 8, CUSTOM_OPTIONS_OFFSET = 9, CUSTOM_OPTIONS_SIZE = 10, OPTIONS_2_TYPE = 11,
+        OPTIONS_2 = 12,
     }
     operator_code { SHORT_CODE = 0, CUSTOM_NAME = 1, CODE = 3 }
     quantization { SCALES = 2, ZERO_POINTS = 3, DETAILS_TYPE = 4, AXIS = 6 }

@@ -1,16 +1,11 @@
 //! The builtin operators.
-//!
-//! `options(tag)` picks a member of the format's union of options, whose fields are then read by
-//! their slots into named ones.
 
-use fusenest_graph::op::{
-    Activation, BinaryOp, Comparison, PoolOp, Product, ReduceOp, ResizeOp, Rounding, SliceMasks, UnaryOp,
-    Window,
-};
-use fusenest_graph::{DType, MAX_RANK, Numerics, Op, Quantization, TensorType, ValueId};
+use fusenest_graph::op::{Activation, BinaryOp, Comparison, PoolOp, ReduceOp, ResizeOp, SliceMasks, UnaryOp};
+use fusenest_graph::{DType, MAX_RANK, Op, TensorType, ValueId};
 
-use super::operator::{Operator, Options, Refusal, TANH};
+use super::operator::{Operator, Refusal, TANH};
 use super::subgraph::{Builder, Slot};
+use crate::file::options::*;
 use crate::file::schema::type_name;
 
 impl Builder<'_, '_> {
@@ -18,7 +13,7 @@ impl Builder<'_, '_> {
     pub(super) fn builtin(&mut self, operator: &Operator) -> Result<(), Refusal> {
         let (op, inputs) = match operator.code.name {
             "CUSTOM" => self.custom(operator)?,
-            "IF" | "WHILE" | "CALL_ONCE" => return self.call(operator),
+            "IF" | "WHILE" | "CALL_ONCE" | "STABLEHLO_COMPOSITE" => return self.call(operator),
             "VAR_HANDLE" => return self.variable_handle(operator),
             "READ_VARIABLE" | "ASSIGN_VARIABLE" => self.variable_access(operator)?,
             "UNIDIRECTIONAL_SEQUENCE_LSTM" => return self.lstm(operator),
@@ -36,13 +31,16 @@ impl Builder<'_, '_> {
                 (Op::Squeeze { axes: Vec::new() }, vec![self.compute(Op::Shape, &[shape])])
             }
             "SPLIT" => {
-                check_count(operator.options(35)?.get(0)?, operator.outputs.len(), "outputs")?;
+                check_count(operator.get(split::COUNT)?, operator.outputs.len(), "outputs")?;
                 let [axis, x] = operator.exactly()?;
                 (Op::Split, self.operands(&[x, axis])?)
             }
+            "SHAPE" => self.giving_indices(Op::Shape, operator, shape::OUTPUT_TYPE)?,
+            "ARG_MAX" => self.giving_indices(Op::ArgMax, operator, arg_max::OUTPUT_TYPE)?,
+            "ARG_MIN" => self.giving_indices(Op::ArgMin, operator, arg_min::OUTPUT_TYPE)?,
             "EMBEDDING_LOOKUP" => self.embedding_lookup(operator)?,
             "CONV_2D" | "DEPTHWISE_CONV_2D" | "FULLY_CONNECTED" | "BATCH_MATMUL" | "TRANSPOSE_CONV" => {
-                self.contraction(operator)?
+                self.product(operator)?
             }
             _ => (plain(operator)?, self.operands(&operator.inputs)?),
         };
@@ -52,14 +50,13 @@ impl Builder<'_, '_> {
 
     /// The shape is the second input if that is a vector, and else an option.
     fn reshape_operands(&mut self, operator: &Operator) -> Result<Vec<ValueId>, Refusal> {
-        let options = operator.options(17)?;
-        let mut sizes = options.numbers(0)?;
+        let mut sizes = operator.numbers(reshape::NEW_SHAPE)?;
         let x = match *operator.given_inputs() {
             [x, shape] if self.tensor(shape)?.public.ty.rank() != 1 && !sizes.is_empty() => x,
             [x] => x,
             _ => return self.operands(&operator.inputs),
         };
-        if options.0.is_none() {
+        if operator.options(reshape::TAG).is_none() {
             // As in TFLite Micro, the result's declaration has the say.
             sizes =
                 self.tensor(operator.output()?)?.public.ty.shape.iter().map(|&size| size as i32).collect();
@@ -68,6 +65,23 @@ impl Builder<'_, '_> {
             sizes.clear();
         }
         Ok(vec![self.operands(&[x])?[0], self.integers(&sizes)?])
+    }
+
+    /// LiteRT takes the width of the result from the options, so they must not contradict its declaration.
+    fn giving_indices(
+        &mut self,
+        op: Op,
+        operator: &Operator,
+        output_type: Field<i8>,
+    ) -> Result<(Op, Vec<ValueId>), Refusal> {
+        let asked = type_name(operator.get(output_type)?);
+        let declared = self.tensor(operator.output()?)?.public.ty.dtype;
+        if matches!((asked, declared), ("int32", DType::I64) | ("int64", DType::I32)) {
+            return Err(Refusal::invalid(format!(
+                "its options ask for {asked}, but its result is {declared}"
+            )));
+        }
+        Ok((op, self.operands(&operator.inputs)?))
     }
 
     fn embedding_lookup(&mut self, operator: &Operator) -> Result<(Op, Vec<ValueId>), Refusal> {
@@ -83,108 +97,12 @@ impl Builder<'_, '_> {
         operands[0] = self.step(Op::Dequantize, &operands[..1], TensorType::new(DType::F32, stored.shape));
         Ok((gather, operands))
     }
-
-    fn contraction(&mut self, operator: &Operator) -> Result<(Op, Vec<ValueId>), Refusal> {
-        let name = operator.code.name;
-        let inputs = match (name, operator.given_inputs()) {
-            ("TRANSPOSE_CONV", [shape, weights, x, bias @ ..]) => [&[*x, *weights, *shape], bias].concat(),
-            (_, inputs) => inputs.to_vec(),
-        };
-        let mut operands = self.operands(&inputs)?;
-        if let Some(weights) = operands.get_mut(1).filter(|_| name != "BATCH_MATMUL") {
-            *weights = self.scaled_along(*weights, if name == "DEPTHWISE_CONV_2D" { 3 } else { 0 })?;
-        }
-        let dtype = |position: usize| operands.get(position).map(|&value| self.graph[value].ty.dtype);
-        let bias = dtype(if name == "TRANSPOSE_CONV" { 3 } else { 2 });
-        let declared_bias = match name {
-            "CONV_2D" => operator.options(1)?.get(6)?,
-            "TRANSPOSE_CONV" => operator.options(49)?.get(4)?,
-            "FULLY_CONNECTED" => operator.options(8)?.get(4)?,
-            _ => 0,
-        };
-        let is_int16 = dtype(0) == Some(DType::I16);
-        let narrow_sum = is_int16 && bias.is_none() && type_name(declared_bias) == "int32";
-        let is_wide = is_int16 && bias != Some(DType::I32) && !narrow_sum;
-        let rounding = if is_wide { Rounding::Wide } else { Rounding::Double };
-        let product = |activation, asymmetric_inputs| Product {
-            activation,
-            rounding,
-            asymmetric_inputs,
-            narrow_sum,
-            ignores_weight_zero: false,
-        };
-
-        let mut op = match name {
-            "CONV_2D" => {
-                let options = operator.options(1)?;
-                let product = product(options.activation(3)?, false);
-                Op::Conv { window: window(options, Some(4))?, product }
-            }
-            "DEPTHWISE_CONV_2D" => {
-                let options = operator.options(2)?;
-                let product = product(options.activation(4)?, false);
-                Op::DepthwiseConv { window: window(options, Some(5))?, product }
-            }
-            "TRANSPOSE_CONV" => {
-                let options = operator.options(49)?;
-                let product = product(options.activation(3)?, false);
-                Op::TransposeConv { window: window(options, None)?, product }
-            }
-            "FULLY_CONNECTED" => {
-                let options = operator.options(8)?;
-                if options.get::<i8>(1)? != 0 {
-                    return Err(Refusal::unsupported("its weights are shuffled"));
-                }
-                if !options.0.map_or(Ok(&[][..]), |table| table.bytes(5))?.is_empty() {
-                    return Err(Refusal::unsupported("its quant_spec asks for an arithmetic of its own"));
-                }
-                let product = product(options.activation(0)?, options.get(3)?);
-                let product = Product { rounding: Rounding::Float, ..product };
-                Op::FullyConnected { keep_dims: options.get(2)?, product }
-            }
-            _ => {
-                let options = operator.options(101)?;
-                let product = product(Activation::None, options.get(2)?);
-                Op::BatchMatMul { transpose_a: options.get(0)?, transpose_b: options.get(1)?, product }
-            }
-        };
-        if let [x, weights, ..] = operands[..] {
-            let ignores =
-                Numerics::LiteRt.ignores_weight_zero(&op, self.graph[x].ty.dtype, &self.graph[weights].ty);
-            if let Some(product) = op.product_mut() {
-                product.ignores_weight_zero = ignores;
-            }
-        }
-        Ok((op, operands))
-    }
-
-    /// Runtimes apply the weights' scales to the output channels, whichever axis the file names.
-    fn scaled_along(&mut self, weights: ValueId, axis: usize) -> Result<ValueId, Refusal> {
-        let value = &self.graph[weights];
-        let (Some(contents), Some(quantization)) = (value.constant(), &value.ty.quantization) else {
-            return Ok(weights);
-        };
-        let channels = quantization.channels();
-        if quantization.axis().is_none_or(|named| named == axis)
-            || value.ty.shape.get(axis) != Some(&channels.len())
-        {
-            return Ok(weights);
-        }
-        self.model.file.charge(size_of_val(channels))?;
-        let ty = value
-            .ty
-            .clone()
-            .with_quantization(Some(Quantization::per_channel(axis, channels.iter().copied())));
-        let (value, contents) = (value.clone(), contents.reinterpreted(ty));
-        Ok(contents.map_or(weights, |contents| self.graph.add_constant(value, contents)))
-    }
 }
 
 /// An operator whose operands are the file's inputs as they stand.
 fn plain(operator: &Operator) -> Result<Op, Refusal> {
-    let options = |tag| operator.options(tag);
     let binary = |op| Op::Binary(op, Activation::None);
-    let reduce = |op| Ok::<_, Refusal>(Op::Reduce { op, keep_dims: options(27)?.get(0)? });
+    let reduce = |op| Ok::<_, Refusal>(Op::Reduce { op, keep_dims: operator.get(reducer::KEEP_DIMS)? });
     Ok(match operator.code.name {
         "ABS" => Op::Unary(UnaryOp::Abs),
         "CEIL" => Op::Unary(UnaryOp::Ceil),
@@ -192,9 +110,9 @@ fn plain(operator: &Operator) -> Result<Op, Refusal> {
         "ELU" => Op::Unary(UnaryOp::Elu),
         "EXP" => Op::Unary(UnaryOp::Exp),
         "FLOOR" => Op::Unary(UnaryOp::Floor),
-        "GELU" => Op::Unary(UnaryOp::Gelu { approximate: options(116)?.get(0)? }),
+        "GELU" => Op::Unary(UnaryOp::Gelu { approximate: operator.get(gelu::APPROXIMATE)? }),
         "HARD_SWISH" => Op::Unary(UnaryOp::HardSwish),
-        "LEAKY_RELU" => Op::Unary(UnaryOp::LeakyRelu { alpha: options(75)?.get(0)? }),
+        "LEAKY_RELU" => Op::Unary(UnaryOp::LeakyRelu { alpha: operator.get(leaky_relu::ALPHA)? }),
         "LOG" => Op::Unary(UnaryOp::Log),
         "LOGICAL_NOT" => Op::Unary(UnaryOp::Not),
         "LOGISTIC" => Op::Unary(UnaryOp::Logistic),
@@ -211,10 +129,18 @@ fn plain(operator: &Operator) -> Result<Op, Refusal> {
         "SQUARE" => Op::Unary(UnaryOp::Square),
         "TANH" => Op::Unary(UnaryOp::Tanh),
 
-        "ADD" => arithmetic(BinaryOp::Add { power_of_two: options(11)?.get_or(1, true)? }, options(11)?)?,
-        "SUB" => arithmetic(BinaryOp::Sub { power_of_two: options(28)?.get_or(1, true)? }, options(28)?)?,
-        "MUL" => arithmetic(BinaryOp::Mul, options(21)?)?,
-        "DIV" => arithmetic(BinaryOp::Div, options(29)?)?,
+        "ADD" => arithmetic(
+            BinaryOp::Add { power_of_two: operator.get_or(add::POWER_OF_TWO, true)? },
+            operator,
+            add::ACTIVATION,
+        )?,
+        "SUB" => arithmetic(
+            BinaryOp::Sub { power_of_two: operator.get_or(sub::POWER_OF_TWO, true)? },
+            operator,
+            sub::ACTIVATION,
+        )?,
+        "MUL" => arithmetic(BinaryOp::Mul, operator, mul::ACTIVATION)?,
+        "DIV" => arithmetic(BinaryOp::Div, operator, div::ACTIVATION)?,
         "FLOOR_DIV" => binary(BinaryOp::FloorDiv),
         "FLOOR_MOD" => binary(BinaryOp::FloorMod),
         "LOGICAL_AND" => binary(BinaryOp::And),
@@ -238,57 +164,61 @@ fn plain(operator: &Operator) -> Result<Op, Refusal> {
         "QUANTIZE" => Op::Quantize,
         "DEQUANTIZE" => Op::Dequantize,
 
-        "CONCATENATION" => {
-            Op::Concat { axis: options(10)?.get(0)?, activation: options(10)?.activation(1)?, rescale: true }
-        }
+        "CONCATENATION" => Op::Concat {
+            axis: operator.get(concatenation::AXIS)?,
+            activation: operator.activation(concatenation::ACTIVATION)?,
+            rescale: true,
+        },
         "PACK" => {
-            check_count(options(59)?.get(0)?, operator.inputs.len(), "inputs")?;
-            Op::Stack { axis: options(59)?.get(1)? }
+            check_count(operator.get(pack::COUNT)?, operator.inputs.len(), "inputs")?;
+            Op::Stack { axis: operator.get(pack::AXIS)? }
         }
         "UNPACK" => {
-            check_count(options(64)?.get(0)?, operator.outputs.len(), "outputs")?;
-            Op::Unstack { axis: options(64)?.get(1)? }
+            check_count(operator.get(unpack::COUNT)?, operator.outputs.len(), "outputs")?;
+            Op::Unstack { axis: operator.get(unpack::AXIS)? }
         }
         "SPLIT_V" => {
-            check_count(options(79)?.get(0)?, operator.outputs.len(), "outputs")?;
+            check_count(operator.get(split_v::COUNT)?, operator.outputs.len(), "outputs")?;
             Op::SplitSizes
         }
-        "SQUEEZE" => match options(30)?.numbers(0)? {
+        "SQUEEZE" => match operator.numbers(squeeze::AXES)? {
             axes if axes.len() <= MAX_RANK => Op::Squeeze { axes },
             axes => return Err(Refusal::invalid(format!("names {} axes to remove", axes.len()))),
         },
         "EXPAND_DIMS" => Op::ExpandDims,
         "TRANSPOSE" => Op::Transpose,
         "SLICE" => Op::Slice,
-        "STRIDED_SLICE" => {
-            let options = options(32)?;
-            Op::StridedSlice(SliceMasks {
-                begin: options.get(0)?,
-                end: options.get(1)?,
-                ellipsis: options.get(2)?,
-                new_axis: options.get(3)?,
-                shrink: options.get(4)?,
-                end_is_offset: options.get(5)?,
-            })
-        }
+        "STRIDED_SLICE" => Op::StridedSlice(SliceMasks {
+            begin: operator.get(strided_slice::BEGIN_MASK)?,
+            end: operator.get(strided_slice::END_MASK)?,
+            ellipsis: operator.get(strided_slice::ELLIPSIS_MASK)?,
+            new_axis: operator.get(strided_slice::NEW_AXIS_MASK)?,
+            shrink: operator.get(strided_slice::SHRINK_MASK)?,
+            end_is_offset: operator.get(strided_slice::END_IS_OFFSET)?,
+        }),
         "REVERSE_V2" => Op::Reverse,
         "PAD" | "PADV2" => Op::Pad,
-        "MIRROR_PAD" => Op::MirrorPad { symmetric: options(77)?.get(0)? },
+        "MIRROR_PAD" => Op::MirrorPad { symmetric: operator.get(mirror_pad::SYMMETRIC)? },
         "TILE" => Op::Tile,
         "BROADCAST_TO" => Op::BroadcastTo,
-        "SPACE_TO_DEPTH" => Op::SpaceToDepth { block: options(19)?.positive(0, "block size")? },
-        "DEPTH_TO_SPACE" => Op::DepthToSpace { block: options(94)?.positive(0, "block size")? },
+        "SPACE_TO_DEPTH" => {
+            Op::SpaceToDepth { block: operator.positive(space_to_depth::BLOCK_SIZE, "block size")? }
+        }
+        "DEPTH_TO_SPACE" => {
+            Op::DepthToSpace { block: operator.positive(depth_to_space::BLOCK_SIZE, "block size")? }
+        }
         "SPACE_TO_BATCH_ND" => Op::SpaceToBatch,
         "BATCH_TO_SPACE_ND" => Op::BatchToSpace,
-        "GATHER" => Op::Gather { axis: options(23)?.get(0)?, batch_dims: options(23)?.get(1)? },
+        "GATHER" => {
+            Op::Gather { axis: operator.get(gather::AXIS)?, batch_dims: operator.get(gather::BATCH_DIMS)? }
+        }
         "GATHER_ND" => Op::GatherNd,
         "DYNAMIC_UPDATE_SLICE" => Op::UpdateSlice,
 
-        "SHAPE" => Op::Shape,
         "FILL" => Op::Fill,
         "ZEROS_LIKE" => Op::ZerosLike,
         "RANGE" => Op::Range,
-        "ONE_HOT" => Op::OneHot { axis: options(61)?.get(0)? },
+        "ONE_HOT" => Op::OneHot { axis: operator.get(one_hot::AXIS)? },
 
         "SUM" => reduce(ReduceOp::Sum)?,
         "MEAN" => reduce(ReduceOp::Mean)?,
@@ -297,47 +227,48 @@ fn plain(operator: &Operator) -> Result<Op, Refusal> {
         "REDUCE_MIN" => reduce(ReduceOp::Min)?,
         "REDUCE_ANY" => reduce(ReduceOp::Any)?,
         "REDUCE_ALL" => reduce(ReduceOp::All)?,
-        "ARG_MAX" => Op::ArgMax,
-        "ARG_MIN" => Op::ArgMin,
-        "CUMSUM" => Op::CumSum { exclusive: options(102)?.get(0)?, reverse: options(102)?.get(1)? },
+        "CUMSUM" => Op::CumSum {
+            exclusive: operator.get(cumsum::EXCLUSIVE)?,
+            reverse: operator.get(cumsum::REVERSE)?,
+        },
         "TOPK_V2" => Op::TopK,
-        "SOFTMAX" => Op::Softmax { beta: options(9)?.get(0)? },
+        "SOFTMAX" => Op::Softmax { beta: operator.get(softmax::BETA)? },
         "LOG_SOFTMAX" => Op::LogSoftmax,
-        "L2_NORMALIZATION" => match options(12)?.activation(0)? {
+        "L2_NORMALIZATION" => match operator.activation(l2_normalization::ACTIVATION)? {
             Activation::None => Op::L2Normalize,
             _ => return Err(Refusal::unsupported("it has a fused activation")),
         },
 
-        "AVERAGE_POOL_2D" => pool(PoolOp::Average, options(5)?)?,
-        "MAX_POOL_2D" => pool(PoolOp::Max, options(5)?)?,
-        "L2_POOL_2D" => pool(PoolOp::L2, options(5)?)?,
-        "RESIZE_BILINEAR" => resize(ResizeOp::Bilinear, options(15)?, 2)?,
-        "RESIZE_NEAREST_NEIGHBOR" => resize(ResizeOp::Nearest, options(74)?, 0)?,
+        "AVERAGE_POOL_2D" => pooling(PoolOp::Average, operator)?,
+        "MAX_POOL_2D" => pooling(PoolOp::Max, operator)?,
+        "L2_POOL_2D" => pooling(PoolOp::L2, operator)?,
+        "RESIZE_BILINEAR" => Op::Resize {
+            op: ResizeOp::Bilinear,
+            align_corners: operator.get(resize_bilinear::ALIGN_CORNERS)?,
+            half_pixel_centers: operator.get(resize_bilinear::HALF_PIXEL_CENTERS)?,
+        },
+        "RESIZE_NEAREST_NEIGHBOR" => Op::Resize {
+            op: ResizeOp::Nearest,
+            align_corners: operator.get(resize_nearest::ALIGN_CORNERS)?,
+            half_pixel_centers: operator.get(resize_nearest::HALF_PIXEL_CENTERS)?,
+        },
         _ => return Err(Refusal::Unsupported(None)),
     })
 }
 
-fn arithmetic(op: BinaryOp, options: Options) -> Result<Op, Refusal> {
+fn arithmetic(op: BinaryOp, operator: &Operator, activation: Field<i8>) -> Result<Op, Refusal> {
     // LiteRT ignores a fused TANH here.
-    let activation = if options.get::<i8>(0)? == TANH { Activation::None } else { options.activation(0)? };
-    Ok(Op::Binary(op, activation))
+    let is_ignored = operator.get(activation)? == TANH;
+    Ok(Op::Binary(op, if is_ignored { Activation::None } else { operator.activation(activation)? }))
 }
 
-fn window(options: Options, dilation_slot: Option<usize>) -> Result<Window, Refusal> {
-    Ok(Window {
-        padding: options.padding(0)?,
-        stride: options.extent(1, 0, "stride")?,
-        dilation: dilation_slot.map_or(Ok([1, 1]), |slot| options.extent(slot, 1, "dilation"))?,
+fn pooling(op: PoolOp, operator: &Operator) -> Result<Op, Refusal> {
+    Ok(Op::Pool {
+        op,
+        size: operator.extent([pool::HEIGHT, pool::WIDTH], 0, "window's size")?,
+        window: operator.window(pool::PADDING, [pool::STRIDE_H, pool::STRIDE_W], None)?,
+        activation: operator.activation(pool::ACTIVATION)?,
     })
-}
-
-fn pool(op: PoolOp, options: Options) -> Result<Op, Refusal> {
-    let size = options.extent(3, 0, "window's size")?;
-    Ok(Op::Pool { op, size, window: window(options, None)?, activation: options.activation(5)? })
-}
-
-fn resize(op: ResizeOp, options: Options, slot: usize) -> Result<Op, Refusal> {
-    Ok(Op::Resize { op, align_corners: options.get(slot)?, half_pixel_centers: options.get(slot + 1)? })
 }
 
 fn check_count(declared: i32, found: usize, what: &str) -> Result<(), Refusal> {

@@ -13,6 +13,7 @@ use super::operator::{Operator, Refusal};
 use super::subgraph::{Builder, Slot};
 use super::tensors::Declaration;
 use crate::error::Result;
+use crate::file::options::{call_once, composite, r#if, var_handle, r#while};
 
 /// Positions among a subgraph's inputs in rising order, with the variable that each one stands for.
 type Handles = Vec<(usize, VariableId)>;
@@ -118,9 +119,9 @@ impl Builder<'_, '_> {
     }
 
     pub(super) fn variable_handle(&mut self, operator: &Operator) -> Result<(), Refusal> {
-        let options = operator.options(111)?;
-        let name: Arc<str> = options.string(1)?.into();
-        let identity = Identity::Resource { container: options.string(0)?, name: name.clone() };
+        let name: Arc<str> = operator.string(var_handle::SHARED_NAME)?.into();
+        let identity =
+            Identity::Resource { container: operator.string(var_handle::CONTAINER)?, name: name.clone() };
         let untyped = Variable { name, ty: TensorType::new(DType::Opaque, [0]), initial: None };
         let variable = self.progress.variables.intern(identity, untyped);
         Ok(self.write(operator.output()?, Slot::Handle(variable))?)
@@ -142,7 +143,7 @@ impl Builder<'_, '_> {
         Ok((op(variable), self.operands(inputs)?))
     }
 
-    /// IF, WHILE and CALL_ONCE.
+    /// IF, WHILE, CALL_ONCE, and STABLEHLO_COMPOSITE, which is its decomposition whatever its name.
     pub(super) fn call(&mut self, operator: &Operator) -> Result<(), Refusal> {
         let name = operator.code.name;
         let leading = usize::from(name == "IF");
@@ -168,11 +169,12 @@ impl Builder<'_, '_> {
         self.check_usable(&outputs)?;
 
         let instances = &mut self.progress.instances;
-        let mut callee = |tag, slot| instances.request(operator.options(tag)?.get(slot)?, &handles);
+        let mut callee = |field| instances.request(operator.get(field)?, &handles);
         let op = match name {
-            "IF" => Op::If { then: callee(92, 0)?, otherwise: callee(92, 1)? },
-            "WHILE" => Op::While { condition: callee(93, 0)?, body: callee(93, 1)? },
-            _ => Op::CallOnce(callee(103, 0)?),
+            "IF" => Op::If { then: callee(r#if::THEN)?, otherwise: callee(r#if::ELSE)? },
+            "WHILE" => Op::While { condition: callee(r#while::CONDITION)?, body: callee(r#while::BODY)? },
+            "CALL_ONCE" => Op::CallOnce(callee(call_once::INITIALIZER)?),
+            _ => Op::Call(callee(composite::DECOMPOSITION)?),
         };
         self.add_node(op, operands, &outputs)?;
         Ok(returned

@@ -5,13 +5,14 @@ mod constants;
 mod control;
 mod custom;
 mod operator;
+mod product;
 mod recurrent;
+mod signatures;
 mod sparse;
 mod subgraph;
 mod tensors;
 
-use fusenest_graph::{Graph, GraphId, Limits, Module, Signature, quoted};
-use rustc_hash::FxHashMap;
+use fusenest_graph::{Graph, Limits, Module};
 
 use self::constants::Constants;
 use self::control::{Instances, Variables};
@@ -21,7 +22,7 @@ use self::tensors::{Declaration, Declarer};
 use crate::Imported;
 use crate::container::{Format, attached_files};
 use crate::error::{ImportError, Result};
-use crate::file::schema::{self, model, named_index, signature};
+use crate::file::schema::{self, model, named_index};
 use crate::file::{File, Table, Tables};
 
 /// What all subgraphs refer to.
@@ -72,7 +73,7 @@ pub(crate) fn model<'a>(file: &'a File<'a>, format: Format, limits: &'a Limits) 
         graphs.resize_with(progress.instances.len(), Graph::default);
         graphs[instance.id.0] = Builder::new(&model, &mut progress, &instance).translate()?;
     }
-    let signatures = signatures(file, root.tables(model::SIGNATURES)?, &graphs[..model.subgraphs.len()])?;
+    let signatures = signatures::read(&model, root.tables(model::SIGNATURES)?, &graphs)?;
     let declared = |subgraph: Subgraph| subgraph.tensors.into_iter().map(|tensor| tensor.public).collect();
     Ok(Imported {
         module: Module { graphs, variables: progress.variables.into_list(), signatures },
@@ -82,43 +83,6 @@ pub(crate) fn model<'a>(file: &'a File<'a>, format: Format, limits: &'a Limits) 
         attached_files: attached_files(file.bytes()),
         tensors: model.subgraphs.into_iter().map(declared).collect(),
     })
-}
-
-fn signatures(file: &File, tables: Tables, graphs: &[Graph]) -> Result<Vec<Signature>> {
-    // Each graph's inputs and outputs by their tensor index; of repeated ones, the first.
-    let positions: Vec<[FxHashMap<usize, usize>; 2]> = graphs
-        .iter()
-        .map(|graph| {
-            [graph.inputs(), &graph.outputs].map(|values| {
-                let indexed = values.iter().enumerate().rev();
-                indexed.filter_map(|(position, &value)| Some((graph[value].file_index?, position))).collect()
-            })
-        })
-        .collect();
-    let read = |table: Table| {
-        let name = table.string(signature::KEY)?.into_owned();
-        let damaged = |what| ImportError::Damaged(format!("signature {} names {what}", quoted(&name)));
-        let graph = table.get::<u32>(signature::SUBGRAPH)? as usize;
-        let [inputs, outputs] =
-            positions.get(graph).ok_or_else(|| damaged(format!("subgraph {graph}, which is missing")))?;
-        // A description of a signature lists all ports of its graph, named in it or not.
-        let all_ports = graphs[graph].inputs().iter().chain(&graphs[graph].outputs);
-        file.charge(all_ports.map(|&port| 1 + graphs[graph][port].name.len()).sum())?;
-        let ports = |slot, positions: &FxHashMap<usize, usize>, kind| {
-            let port = |entry: Table| {
-                let tensor = entry.get::<u32>(named_index::INDEX)? as usize;
-                let position = positions
-                    .get(&tensor)
-                    .ok_or_else(|| damaged(format!("tensor {tensor}, which is no {kind}")))?;
-                Ok((entry.string(named_index::NAME)?.into_owned(), *position))
-            };
-            table.tables(slot)?.iter().map(|entry| port(entry?)).collect::<Result<_>>()
-        };
-        let inputs = ports(signature::INPUTS, inputs, "input")?;
-        let outputs = ports(signature::OUTPUTS, outputs, "output")?;
-        Ok(Signature { name, graph: GraphId(graph), inputs, outputs })
-    };
-    tables.iter().map(|table| read(table?)).collect()
 }
 
 fn metadata<'a>(file: &File<'a>, entries: Tables<'a>, buffers: Tables<'a>) -> Result<Vec<(String, Vec<u8>)>> {

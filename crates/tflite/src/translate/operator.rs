@@ -1,11 +1,12 @@
 //! An operator's table: its code, its tensors and its options.
 
-use fusenest_graph::op::{Activation, Padding};
+use fusenest_graph::op::{Activation, Padding, Window};
 use fusenest_graph::shortened;
 
 use super::Model;
 use crate::container::Format;
 use crate::error::{ImportError, Result};
+use crate::file::options::{Field, Tag};
 use crate::file::schema::{self, operator, operator_code};
 use crate::file::{Scalar, Table};
 
@@ -68,6 +69,7 @@ pub(super) struct Operator<'a> {
     pub inputs: Vec<i32>,
     pub outputs: Vec<i32>,
     pub table: Table<'a>,
+    options: Option<(Tag, Table<'a>)>,
 }
 
 impl<'a> Operator<'a> {
@@ -77,13 +79,12 @@ impl<'a> Operator<'a> {
             ImportError::Damaged(format!("there is no operator code {index}, only {}", model.codes.len()))
         })?;
         let (inputs, outputs) = (table.numbers(operator::INPUTS)?, table.numbers(operator::OUTPUTS)?);
-        Ok(Self { code, inputs, outputs, table })
-    }
-
-    /// The options, if they are the member of the options' union that has this `tag`.
-    pub fn options(&self, tag: u8) -> Result<Options<'a>> {
-        let is_expected = self.table.get::<u8>(operator::OPTIONS_TYPE)? == tag;
-        Ok(Options(if is_expected { self.table.table(operator::OPTIONS)? } else { None }))
+        let options = match (table.get(operator::OPTIONS_TYPE)?, table.get(operator::OPTIONS_2_TYPE)?) {
+            (0, 0) => None,
+            (0, tag) => Some(Tag::Second(tag)).zip(table.table(operator::OPTIONS_2)?),
+            (tag, _) => Some(Tag::First(tag)).zip(table.table(operator::OPTIONS)?),
+        };
+        Ok(Self { code, inputs, outputs, table, options })
     }
 
     /// The inputs, which must be exactly `N`.
@@ -106,47 +107,61 @@ impl<'a> Operator<'a> {
     }
 }
 
-/// An operator's options, by their slots. Without a table all are zero, whatever their defaults.
-#[derive(Clone, Copy)]
-pub(super) struct Options<'a>(pub Option<Table<'a>>);
-
-impl Options<'_> {
-    pub fn get<T: Scalar>(self, slot: usize) -> Result<T> {
-        self.get_or(slot, T::default())
+/// An operator's options. Without the right table all are zero, whatever their defaults.
+impl<'a> Operator<'a> {
+    pub fn options(&self, tag: Tag) -> Option<Table<'a>> {
+        self.options.and_then(|(found, table)| (found == tag).then_some(table))
     }
 
-    pub fn get_or<T: Scalar>(self, slot: usize, default: T) -> Result<T> {
-        self.0.map_or(Ok(T::default()), |table| table.get_or(slot, default))
+    pub fn get<T: Scalar>(&self, field: Field<T>) -> Result<T> {
+        self.get_or(field, T::default())
     }
 
-    pub fn numbers(self, slot: usize) -> Result<Vec<i32>> {
-        self.0.map_or(Ok(Vec::new()), |table| table.numbers(slot))
+    pub fn get_or<T: Scalar>(&self, field: Field<T>, default: T) -> Result<T> {
+        self.options(field.tag).map_or(Ok(T::default()), |table| table.get_or(field.slot, default))
     }
 
-    pub fn string(self, slot: usize) -> Result<String> {
-        self.0.map_or(Ok(String::new()), |table| Ok(table.string(slot)?.into_owned()))
+    pub fn numbers<T: Scalar>(&self, field: Field<Vec<T>>) -> Result<Vec<T>> {
+        self.options(field.tag).map_or(Ok(Vec::new()), |table| table.numbers(field.slot))
     }
 
-    pub fn positive(self, slot: usize, what: &str) -> Result<usize> {
-        positive(self.get(slot)?, what)
+    pub fn string(&self, field: Field<String>) -> Result<String> {
+        self.options(field.tag).map_or(Ok(String::new()), |table| Ok(table.string(field.slot)?.into_owned()))
     }
 
-    /// A height and a width, of which the file has the width first.
-    pub fn extent(self, width_slot: usize, default: i32, what: &str) -> Result<[usize; 2]> {
-        let side = |slot| positive(self.get_or(slot, default)?, what);
-        Ok([side(width_slot + 1)?, side(width_slot)?])
+    pub fn positive(&self, field: Field<i32>, what: &str) -> Result<usize> {
+        positive(self.get(field)?, what)
     }
 
-    pub fn padding(self, slot: usize) -> Result<Padding> {
-        match self.get::<i8>(slot)? {
+    /// A positive height and width.
+    pub fn extent(&self, [height, width]: [Field<i32>; 2], default: i32, what: &str) -> Result<[usize; 2]> {
+        let side = |field| positive(self.get_or(field, default)?, what);
+        Ok([side(height)?, side(width)?])
+    }
+
+    pub fn window(
+        &self,
+        padding: Field<i8>,
+        stride: [Field<i32>; 2],
+        dilation: Option<[Field<i32>; 2]>,
+    ) -> Result<Window> {
+        Ok(Window {
+            padding: self.padding(padding)?,
+            stride: self.extent(stride, 0, "stride")?,
+            dilation: dilation.map_or(Ok([1, 1]), |dilation| self.extent(dilation, 1, "dilation"))?,
+        })
+    }
+
+    pub fn padding(&self, field: Field<i8>) -> Result<Padding> {
+        match self.get(field)? {
             0 => Ok(Padding::Same),
             1 => Ok(Padding::Valid),
             code => Err(ImportError::Invalid(format!("there is no padding with the code {code}"))),
         }
     }
 
-    pub fn activation(self, slot: usize) -> Result<Activation, Refusal> {
-        match self.get::<i8>(slot)? {
+    pub fn activation(&self, field: Field<i8>) -> Result<Activation, Refusal> {
+        match self.get(field)? {
             0 => Ok(Activation::None),
             1 => Ok(Activation::Relu),
             2 => Ok(Activation::ReluN1To1),

@@ -6,6 +6,7 @@ use fusenest_graph::{Op, Value, ValueId};
 use super::operator::{Operator, Refusal, TANH};
 use super::subgraph::{Builder, Slot};
 use crate::error::Result;
+use crate::file::options::{circle_gru, sequence_lstm, svdf};
 use crate::file::schema::operator;
 
 /// The positions of an LSTM's output state and cell state among its inputs.
@@ -17,13 +18,12 @@ impl Builder<'_, '_> {
         if count != 20 && count != 24 {
             return Err(Refusal::invalid(format!("takes 20 or 24 inputs, not {count}")));
         }
-        let options = operator.options(71)?;
-        if options.get(5)? {
+        if operator.get(sequence_lstm::DIAGONAL_RECURRENT_WEIGHTS)? {
             return Err(Refusal::unsupported("its recurrent weights are diagonal"));
         }
-        let activation = match options.get::<i8>(0)? {
+        let activation = match operator.get(sequence_lstm::ACTIVATION)? {
             TANH => CellActivation::Tanh,
-            _ => CellActivation::Clamp(options.activation(0)?),
+            _ => CellActivation::Clamp(operator.activation(sequence_lstm::ACTIVATION)?),
         };
         let intermediates =
             operator.table.numbers::<i32>(operator::INTERMEDIATES)?.into_iter().map(|index| {
@@ -35,10 +35,10 @@ impl Builder<'_, '_> {
         let lstm = Lstm {
             present,
             activation,
-            cell_clip: options.get(1)?,
-            projection_clip: options.get(2)?,
-            time_major: options.get(3)?,
-            asymmetric_inputs: options.get(4)?,
+            cell_clip: operator.get(sequence_lstm::CELL_CLIP)?,
+            projection_clip: operator.get(sequence_lstm::PROJECTION_CLIP)?,
+            time_major: operator.get(sequence_lstm::TIME_MAJOR)?,
+            asymmetric_inputs: operator.get(sequence_lstm::ASYMMETRIC_INPUTS)?,
             intermediates,
             micro: false,
         };
@@ -46,11 +46,10 @@ impl Builder<'_, '_> {
     }
 
     pub(super) fn svdf(&mut self, operator: &Operator) -> Result<(), Refusal> {
-        let options = operator.options(6)?;
         let op = Op::Svdf {
-            rank: options.positive(0, "rank")?,
-            activation: options.activation(1)?,
-            asymmetric_inputs: options.get(2)?,
+            rank: operator.positive(svdf::RANK, "rank")?,
+            activation: operator.activation(svdf::ACTIVATION)?,
+            asymmetric_inputs: operator.get(svdf::ASYMMETRIC_INPUTS)?,
         };
         let [x, feature_weights, time_weights, bias, state] = operator.exactly()?;
         let inputs = [x, feature_weights, time_weights, state, bias];
@@ -59,12 +58,13 @@ impl Builder<'_, '_> {
     }
 
     pub(super) fn gru(&mut self, operator: &Operator) -> Result<(Op, Vec<ValueId>), Refusal> {
-        let options = operator.options(251)?;
         let (present, operands) = self.present_operands(&operator.exactly::<6>()?)?;
-        Ok((
-            Op::Gru(Gru { present, return_sequences: options.get(1)?, time_major: options.get(2)? }),
-            operands,
-        ))
+        let gru = Gru {
+            present,
+            return_sequences: operator.get(circle_gru::RETURN_SEQUENCES)?,
+            time_major: operator.get(circle_gru::TIME_MAJOR)?,
+        };
+        Ok((Op::Gru(gru), operands))
     }
 
     /// The operands that are not omitted, with a bit for each. Old files omit one by making it empty.

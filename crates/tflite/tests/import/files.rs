@@ -115,6 +115,12 @@ fn a_buffer_may_lie_outside_the_flatbuffer_unaligned() {
 }
 
 #[test]
+fn one_zero_point_may_stand_for_all() {
+    let model = imported(&sum(tensor(I8, &[2]).quantized(&[1.0, 2.0], &[3]), &[0; 2]));
+    assert_eq!(constants(&model)[0].ty().quantization.as_ref().unwrap().channels(), [(1.0, 3), (2.0, 3)]);
+}
+
+#[test]
 fn int4_is_widened() {
     assert_eq!(contents(&sum(tensor(I4, &[5]), &[0x81, 0xf7, 0x03]).file("TFL3")), [1, -8, 7, -1, 3]);
 }
@@ -197,7 +203,9 @@ fn signatures_and_metadata_are_read() {
     assert_eq!([&signature.inputs[..], &signature.outputs[..]], [[("x".into(), 0)], [("y".into(), 0)]]);
     assert_eq!(model.metadata, [("note".into(), vec![1, 2, 3, 4])]);
     assert_eq!(&*model.tensors[0][1].name, "w\n");
-    check_refused(&plain().with(7, signed(1)).file("TFL3"), "tensor 1, which is no output");
+    let inner = &imported(&plain().with(7, signed(1))).module.signatures[0];
+    assert_eq!((&inner.outputs[..], inner.inner_outputs.len()), (&[("y".into(), 1)][..], 1));
+    check_refused(&plain().with(7, signed(3)).file("TFL3"), "tensor 3, which is missing");
 }
 
 /// A zip archive of one stored member, whose offsets count from `base` bytes before it.

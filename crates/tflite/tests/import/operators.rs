@@ -124,3 +124,17 @@ fn handles_are_followed_through_a_loop() {
     ];
     check("handles", &model(codes, subgraphs, &[]));
 }
+
+#[test]
+fn a_quant_spec_is_refused() {
+    let tensors = vec![tensor(F32, &[1, 2]), tensor(F32, &[2, 2]).buffer(1), tensor(F32, &[1, 2])];
+    let dense = operator(0, &[0, 1], &[2]).options(8, [(5, Bytes(vec![1]))]);
+    assert_eq!(ops(&single(builtin(9), tensors, dense), "TFL3"), [r#"unsupported<name="FULLY_CONNECTED">"#]);
+}
+
+#[test]
+fn options_must_not_contradict_the_type_of_indices() {
+    let shape = operator(0, &[0], &[1]).options(55, [(0, Byte(I64))]);
+    let model = single(builtin(77), vec![tensor(F32, &[2]), tensor(I32, &[1])], shape);
+    check_refused(&model.file("TFL3"), "ask for int64, but its result is int32");
+}

@@ -190,6 +190,7 @@ fn elements(build: &mut ArrayBuilder, tables: &mut LookupTables, node: &Operatio
         | Op::If { .. }
         | Op::While { .. }
         | Op::CallOnce(_)
+        | Op::Call(_)
         | Op::Unsupported { .. } => Err(Unlowered::Invalid),
     };
     Ok(vec![result?])

@@ -1,0 +1,101 @@
+//! The options tables of the operators, and their fields.
+//!
+//! An operator has at most one table in each of the format's two unions, and a tag that tells which.
+//! A [`Field`] knows its table's tag, its slot and its type, so `operator.get(gather::AXIS)` is all
+//! that a reader says. Fields that change no result are left out; `docs/differences.md` lists them.
+
+use std::marker::PhantomData;
+
+/// Which table an operator's options are.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Tag {
+    /// A member of `BuiltinOptions`.
+    First(u8),
+    /// A member of `BuiltinOptions2`, which took the StableHLO operators when the first was full.
+    Second(u8),
+}
+
+/// A field that holds a `T`.
+#[derive(Clone, Copy)]
+pub(crate) struct Field<T> {
+    pub tag: Tag,
+    pub slot: usize,
+    ty: PhantomData<fn() -> T>,
+}
+
+macro_rules! options {
+    ($($table:ident = $union:ident($tag:literal) { $($field:ident: $ty:ty = $slot:literal),* $(,)? })*) => {
+        $(pub(crate) mod $table {
+            use super::{Field, PhantomData, Tag};
+
+            pub(crate) const TAG: Tag = Tag::$union($tag);
+            $(pub(crate) const $field: Field<$ty> = Field { tag: TAG, slot: $slot, ty: PhantomData };)*
+        })*
+    };
+}
+
+options! {
+    conv = First(1) {
+        PADDING: i8 = 0, STRIDE_W: i32 = 1, STRIDE_H: i32 = 2, ACTIVATION: i8 = 3, DILATION_W: i32 = 4,
+        DILATION_H: i32 = 5, BIAS_TYPE: i8 = 6,
+    }
+    depthwise_conv = First(2) {
+        PADDING: i8 = 0, STRIDE_W: i32 = 1, STRIDE_H: i32 = 2, ACTIVATION: i8 = 4, DILATION_W: i32 = 5,
+        DILATION_H: i32 = 6,
+    }
+    pool = First(5) {
+        PADDING: i8 = 0, STRIDE_W: i32 = 1, STRIDE_H: i32 = 2, WIDTH: i32 = 3, HEIGHT: i32 = 4,
+        ACTIVATION: i8 = 5,
+    }
+    svdf = First(6) { RANK: i32 = 0, ACTIVATION: i8 = 1, ASYMMETRIC_INPUTS: bool = 2 }
+    fully_connected = First(8) {
+        ACTIVATION: i8 = 0, WEIGHTS_FORMAT: i8 = 1, KEEP_DIMS: bool = 2, ASYMMETRIC_INPUTS: bool = 3,
+        BIAS_TYPE: i8 = 4, QUANT_SPEC: Vec<u8> = 5,
+    }
+    softmax = First(9) { BETA: f32 = 0 }
+    concatenation = First(10) { AXIS: i32 = 0, ACTIVATION: i8 = 1 }
+    add = First(11) { ACTIVATION: i8 = 0, POWER_OF_TWO: bool = 1 }
+    l2_normalization = First(12) { ACTIVATION: i8 = 0 }
+    resize_bilinear = First(15) { ALIGN_CORNERS: bool = 2, HALF_PIXEL_CENTERS: bool = 3 }
+    reshape = First(17) { NEW_SHAPE: Vec<i32> = 0 }
+    space_to_depth = First(19) { BLOCK_SIZE: i32 = 0 }
+    mul = First(21) { ACTIVATION: i8 = 0 }
+    gather = First(23) { AXIS: i32 = 0, BATCH_DIMS: i32 = 1 }
+    reducer = First(27) { KEEP_DIMS: bool = 0 }
+    sub = First(28) { ACTIVATION: i8 = 0, POWER_OF_TWO: bool = 1 }
+    div = First(29) { ACTIVATION: i8 = 0 }
+    squeeze = First(30) { AXES: Vec<i32> = 0 }
+    strided_slice = First(32) {
+        BEGIN_MASK: u32 = 0, END_MASK: u32 = 1, ELLIPSIS_MASK: u32 = 2, NEW_AXIS_MASK: u32 = 3,
+        SHRINK_MASK: u32 = 4, END_IS_OFFSET: bool = 5,
+    }
+    split = First(35) { COUNT: i32 = 0 }
+    arg_max = First(40) { OUTPUT_TYPE: i8 = 0 }
+    transpose_conv = First(49) {
+        PADDING: i8 = 0, STRIDE_W: i32 = 1, STRIDE_H: i32 = 2, ACTIVATION: i8 = 3, BIAS_TYPE: i8 = 4,
+    }
+    shape = First(55) { OUTPUT_TYPE: i8 = 0 }
+    arg_min = First(57) { OUTPUT_TYPE: i8 = 0 }
+    pack = First(59) { COUNT: i32 = 0, AXIS: i32 = 1 }
+    one_hot = First(61) { AXIS: i32 = 0 }
+    unpack = First(64) { COUNT: i32 = 0, AXIS: i32 = 1 }
+    sequence_lstm = First(71) {
+        ACTIVATION: i8 = 0, CELL_CLIP: f32 = 1, PROJECTION_CLIP: f32 = 2, TIME_MAJOR: bool = 3,
+        ASYMMETRIC_INPUTS: bool = 4, DIAGONAL_RECURRENT_WEIGHTS: bool = 5,
+    }
+    resize_nearest = First(74) { ALIGN_CORNERS: bool = 0, HALF_PIXEL_CENTERS: bool = 1 }
+    leaky_relu = First(75) { ALPHA: f32 = 0 }
+    mirror_pad = First(77) { SYMMETRIC: bool = 0 }
+    split_v = First(79) { COUNT: i32 = 0 }
+    r#if = First(92) { THEN: i32 = 0, ELSE: i32 = 1 }
+    r#while = First(93) { CONDITION: i32 = 0, BODY: i32 = 1 }
+    depth_to_space = First(94) { BLOCK_SIZE: i32 = 0 }
+    batch_matmul = First(101) { TRANSPOSE_A: bool = 0, TRANSPOSE_B: bool = 1, ASYMMETRIC_INPUTS: bool = 2 }
+    cumsum = First(102) { EXCLUSIVE: bool = 0, REVERSE: bool = 1 }
+    call_once = First(103) { INITIALIZER: i32 = 0 }
+    var_handle = First(111) { CONTAINER: String = 0, SHARED_NAME: String = 1 }
+    gelu = First(116) { APPROXIMATE: bool = 0 }
+    circle_gru = First(251) { RETURN_SEQUENCES: bool = 1, TIME_MAJOR: bool = 2 }
+
+    composite = Second(21) { DECOMPOSITION: i32 = 1 }
+}
