@@ -3,7 +3,7 @@
 //! Cranelift compiles every kernel on every machine. Its vectors end at 128 bits, so a small second
 //! emitter takes the kernels that it can to AVX2.
 //!
-//! A kernel's code has the C signature `int64_t (void **arguments, float (**library)(float, float))`,
+//! A kernel's code has the C signature `int64_t (void **arguments)`,
 //! with the System V convention on all of x86-64. It returns 0 or a [`Fault`](fusenest_kernel::Fault).
 //! It embeds no address and may be placed anywhere at [`CODE_ALIGNMENT`].
 //!

@@ -5,7 +5,6 @@
 #![forbid(unsafe_code)]
 
 mod formula;
-mod library;
 mod loops;
 mod lower;
 mod schedule;

@@ -201,8 +201,6 @@ pub enum Op {
     /// The first vector's `I32` lanes, plus the products of the other two's lanes that lie in the same
     /// bytes. Those have the given types: `I16` and `I16`, `I8` and `I8`, or `U8` and `I8`. Sums wrap.
     Dot([Lane; 2], Vector, Vector, Vector),
-    /// A library function of one or two `F32`, lane by lane.
-    Call(Function, Vector, Vector),
 }
 
 impl Op {
@@ -221,8 +219,7 @@ impl Op {
             Self::Binary(_, _, a, b)
             | Self::Narrow(_, a, b)
             | Self::Shuffle(a, b, _)
-            | Self::Swizzle(a, b)
-            | Self::Call(_, a, b) => smallvec![a, b],
+            | Self::Swizzle(a, b) => smallvec![a, b],
             Self::MulAdd(a, b, c) | Self::Select(_, a, b, c) | Self::Dot(_, a, b, c) => smallvec![a, b, c],
         }
     }
@@ -304,10 +301,3 @@ pub enum Binary {
     /// The 64-bit products of the even `I32` lanes.
     MulEven,
 }
-
-/// An index into the [`Library`]. Kernels call through that table, so that code embeds no address.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Function(pub u8);
-
-/// The functions that kernels may call.
-pub type Library = [extern "C" fn(f32, f32) -> f32; 1 << u8::BITS];

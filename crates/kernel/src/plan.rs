@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::{Kernel, Library};
+use crate::Kernel;
 
 /// The bytes past a buffer's end that a kernel may read and must ignore. Every region ends in as many.
 pub const SLACK: usize = 64;
@@ -110,8 +110,6 @@ pub enum Control {
 pub struct Plan {
     /// The distinct kernels.
     pub kernels: Vec<Kernel>,
-    /// The functions that they call.
-    pub library: &'static Library,
     /// The buffers, indexed by [`BufferId`].
     pub buffers: Vec<Buffer>,
     /// The steps.

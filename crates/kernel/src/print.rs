@@ -110,7 +110,6 @@ fn operation(op: &Op, width: usize) -> String {
         Op::Swizzle(..) => format!("swizzle {operands}"),
         Op::Dot([left, right], ..) if left == right => format!("dot.{left} {operands}"),
         Op::Dot([left, right], ..) => format!("dot.{left}.{right} {operands}"),
-        Op::Call(function, ..) => format!("call f{}({operands})", function.0),
     }
 }
 

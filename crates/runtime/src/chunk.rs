@@ -2,18 +2,16 @@
 
 use std::ops::Range;
 
-use fusenest_kernel::Library;
-
 use crate::memory::{Address, Scratch};
 
 #[cfg(target_arch = "x86_64")]
-pub(crate) type KernelFunction = unsafe extern "sysv64" fn(*const *mut u8, &Library) -> i64;
+pub(crate) type KernelFunction = unsafe extern "sysv64" fn(*const *mut u8) -> i64;
 #[cfg(not(target_arch = "x86_64"))]
-pub(crate) type KernelFunction = unsafe extern "C" fn(*const *mut u8, &Library) -> i64;
+pub(crate) type KernelFunction = unsafe extern "C" fn(*const *mut u8) -> i64;
 
 /// Calls that run in order on one thread, whichever that is.
+#[derive(Default)]
 pub(crate) struct Chunk {
-    library: &'static Library,
     calls: Vec<Call>,
     /// Null where a relocation applies.
     arguments: Vec<*mut u8>,
@@ -39,10 +37,6 @@ unsafe impl Send for Chunk {}
 unsafe impl Sync for Chunk {}
 
 impl Chunk {
-    pub fn new(library: &'static Library) -> Self {
-        Self { library, calls: Vec::new(), arguments: Vec::new(), relocations: Vec::new() }
-    }
-
     pub fn push(&mut self, kernel: KernelFunction, addresses: impl Iterator<Item = Address>) {
         let (arguments, relocations) = (self.arguments.len(), self.relocations.len());
         for (position, address) in addresses.enumerate() {
@@ -80,7 +74,7 @@ impl Chunk {
                 arguments = copy;
             }
             // SAFETY: the verifier has shown that the call stays within its buffers.
-            let status = unsafe { (call.kernel)(arguments.as_ptr(), self.library) };
+            let status = unsafe { (call.kernel)(arguments.as_ptr()) };
             if status != 0 {
                 return status;
             }

@@ -51,7 +51,7 @@ impl Instance {
     pub fn new(executable: Arc<Executable>) -> Result<Self, LoadError> {
         let memory = Memory::new(Arc::clone(&executable))?;
         let resolve = |calls: &Vec<Call>| {
-            let mut chunk = Chunk::new(executable.plan().library);
+            let mut chunk = Chunk::default();
             for call in calls {
                 let addresses = call.arguments.iter().map(|argument| memory.address(argument));
                 chunk.push(executable.function(call.kernel), addresses);

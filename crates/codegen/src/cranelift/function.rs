@@ -1,13 +1,13 @@
 //! A kernel's control flow and pointers in Cranelift's IR.
 
 use cranelift_codegen::ir::condcodes::IntCC;
-use cranelift_codegen::ir::types::{F32, I32X4, I64};
+use cranelift_codegen::ir::types::{I32X4, I64};
 use cranelift_codegen::ir::{
     AbiParam, BlockArg, Endianness, Function, InstBuilder, MemFlagsData, Signature, Type, UserFuncName, Value,
 };
 use cranelift_codegen::isa::{CallConv, TargetIsa};
 use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
-use fusenest_kernel::{self as kernel, Address, BLOCK, Fault, Index, Kernel, Lane, Loop, Op, Stmt, Vector};
+use fusenest_kernel::{Address, BLOCK, Fault, Index, Kernel, Lane, Loop, Op, Stmt, Vector};
 use smallvec::SmallVec;
 
 use super::lanes::scalar_type;
@@ -19,8 +19,6 @@ pub(super) struct Translator<'a> {
     pub builder: FunctionBuilder<'a>,
     pub is_x86: bool,
     pub blocks: usize,
-    library: Value,
-    library_convention: CallConv,
     vectors: Vec<Blocks>,
     /// Loads and literals wait for their first use in each body, which keeps them out of registers
     /// while inner loops run.
@@ -38,7 +36,7 @@ pub(super) fn unchecked() -> MemFlagsData {
 pub(crate) fn translate(isa: &dyn TargetIsa, kernel: &Kernel) -> Function {
     let is_x86 = isa.name() == "x64";
     let mut signature = Signature::new(if is_x86 { CallConv::SystemV } else { isa.default_call_conv() });
-    signature.params.extend([AbiParam::new(I64); 2]);
+    signature.params.push(AbiParam::new(I64));
     signature.returns.push(AbiParam::new(I64));
     let mut function = Function::with_name_signature(UserFuncName::default(), signature);
     let mut context = FunctionBuilderContext::new();
@@ -46,7 +44,7 @@ pub(crate) fn translate(isa: &dyn TargetIsa, kernel: &Kernel) -> Function {
     let entry = builder.create_block();
     builder.append_block_params_for_function_params(entry);
     builder.switch_to_block(entry);
-    let (arguments, library) = (builder.block_params(entry)[0], builder.block_params(entry)[1]);
+    let arguments = builder.block_params(entry)[0];
     let mut pointers = vec![arguments; kernel.pointers as usize];
     for (offset, parameter) in (0..).step_by(8).zip(&kernel.parameters) {
         pointers[parameter.0 as usize] = builder.ins().load(I64, unchecked(), arguments, offset);
@@ -55,8 +53,6 @@ pub(crate) fn translate(isa: &dyn TargetIsa, kernel: &Kernel) -> Function {
         builder,
         is_x86,
         blocks: kernel.width / BLOCK,
-        library,
-        library_convention: isa.default_call_conv(),
         vectors: vec![Blocks::new(); kernel.vectors as usize],
         deferred: vec![None; kernel.vectors as usize],
         made: Vec::new(),
@@ -189,17 +185,6 @@ impl Translator<'_> {
             return value;
         }
         self.builder.ins().bitcast(ty, MemFlagsData::new().with_endianness(Endianness::Little), value)
-    }
-
-    /// Calls a library function on two floats.
-    pub fn call(&mut self, function: kernel::Function, a: Value, b: Value) -> Value {
-        let mut signature = Signature::new(self.library_convention);
-        signature.params.extend([AbiParam::new(F32); 2]);
-        signature.returns.push(AbiParam::new(F32));
-        let signature = self.builder.import_signature(signature);
-        let callee = self.builder.ins().load(I64, unchecked(), self.library, 8 * i32::from(function.0));
-        let call = self.builder.ins().call_indirect(signature, callee, &[a, b]);
-        self.builder.inst_results(call)[0]
     }
 }
 

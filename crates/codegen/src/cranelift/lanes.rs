@@ -96,9 +96,6 @@ impl Translator<'_> {
                     this.dot(lane, sum, a, b)
                 })
             }
-            Op::Call(function, a, b) => self.each_block([(a, F32X4), (b, F32X4)], |this, [a, b]| {
-                this.each_lane(a, b, |this, a, b| this.call(function, a, b))
-            }),
         }
     }
 

@@ -1,7 +1,7 @@
 //! Kernels straight to AVX2, in three passes: select instructions, assign registers, encode.
 //!
-//! Any pass may decline a kernel, which then goes to Cranelift: one that divides integers, calls the
-//! library, has offsets past 2 GiB, or needs more pointers than there are registers.
+//! Any pass may decline a kernel, which then goes to Cranelift: one that divides integers,
+//! has offsets past 2 GiB, or needs more pointers than there are registers.
 
 mod allocate;
 mod encode;

@@ -151,7 +151,7 @@ impl<'a> Selector<'a> {
     fn op(&mut self, op: &Op) -> Option<Choice> {
         let plain = |code, form| Some(Choice(code, form, None));
         match *op {
-            Op::Literal(_) | Op::Load(..) | Op::Call(..) | Op::Translate(..) => None,
+            Op::Literal(_) | Op::Load(..) | Op::Translate(..) => None,
             Op::InsertBlock(vector, block, from) => Some(Choice(
                 VEX_Vinserti128_ymm_ymm_xmmm128_imm8,
                 Form::Insert(value(vector), from),

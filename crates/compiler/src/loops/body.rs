@@ -2,7 +2,7 @@
 
 use std::mem::discriminant;
 
-use fusenest_kernel::{Binary, Fault, Function, Lane, Unary};
+use fusenest_kernel::{Binary, Fault, Lane, Unary};
 use smallvec::{SmallVec, smallvec};
 
 use super::{Access, BufferId, Extents, Range};
@@ -51,7 +51,6 @@ pub(crate) enum Node {
         stride: u8,
         index: Id,
     },
-    Call(Function, Id, Id),
     /// The last operand, unless the first is not zero: then the run fails.
     Check(Id, Fault, Id),
     /// An `I32` times a fixed-point multiplier, rounded twice. The multiplier is a literal or a load
@@ -84,7 +83,7 @@ impl Node {
                 smallvec![a]
             }
             Self::Translate(_, a) | Self::Lookup { index: a, .. } => smallvec![a],
-            Self::Binary(_, a, b) | Self::Call(_, a, b) | Self::Check(a, _, b) | Self::Rescale(a, b) => {
+            Self::Binary(_, a, b) | Self::Check(a, _, b) | Self::Rescale(a, b) => {
                 smallvec![a, b]
             }
             Self::MulAdd(a, b, c) | Self::Select(a, b, c) => smallvec![a, b, c],
@@ -111,7 +110,6 @@ impl Node {
             Self::Rescale(..) => 9,
             Self::Translate(..) => 40,
             Self::Lookup { .. } => 32,
-            Self::Call(..) => 600,
             _ => 1,
         }
     }

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::ops;
 
 use fusenest_graph::fixed::Multiplier;
-use fusenest_kernel::{Binary, Fault, Function, Lane, Unary};
+use fusenest_kernel::{Binary, Fault, Lane, Unary};
 
 use super::body::Term;
 use super::range::wrap;
@@ -260,10 +260,6 @@ impl<'a> Expr<'a> {
     /// `(self · other + 2^30) >> 31`.
     pub fn mul_round_high(self, other: impl Operand<'a>) -> Self {
         self.binary(Binary::MulRoundHigh, other)
-    }
-
-    pub fn call(self, function: Function, other: Self) -> Self {
-        self.scope.any(Node::Call(function, self.id, other.id), Lane::F32)
     }
 
     /// The same bits as another type of the same size.

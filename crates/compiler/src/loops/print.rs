@@ -66,8 +66,6 @@ fn expression(body: &Body, id: Id, texts: &[String]) -> String {
         &Node::Translate(table, index) | &Node::Lookup { table, index, .. } => {
             format!("b{}[{}]", table.0, texts[index])
         }
-        &Node::Call(function, a, b) if a == b => format!("f{}({})", function.0, texts[a]),
-        &Node::Call(function, a, b) => format!("f{}({}, {})", function.0, texts[a], texts[b]),
         &Node::Check(mask, fault, x) => format!("({} unless {}: {fault:?})", texts[x], texts[mask]),
         &Node::Rescale(x, by) => match body[by].node {
             Node::Literal(bits) => {

@@ -8,7 +8,6 @@ use fusenest_kernel::{ALIGNMENT, Buffer, ConstantPool, Control, Plan, Region, St
 use super::Schedule;
 use super::place::place;
 use crate::CompileError;
-use crate::library::LIBRARY;
 use crate::loops::{BufferId, Role};
 
 /// For each buffer that is used, the times from its first use to just past its last.
@@ -121,16 +120,6 @@ impl Schedule {
         kernels.sort_unstable_by_key(|&(_, index)| index);
         let kernels = kernels.into_iter().map(|(kernel, _)| kernel).collect();
         let (steps, run) = (self.steps, self.run);
-        Ok(Plan {
-            kernels,
-            library: &LIBRARY,
-            buffers,
-            steps,
-            run,
-            constants,
-            interface_bytes,
-            arena_bytes,
-            scratch_bytes,
-        })
+        Ok(Plan { kernels, buffers, steps, run, constants, interface_bytes, arena_bytes, scratch_bytes })
     }
 }

@@ -70,9 +70,6 @@ impl Vectorizer<'_> {
             Node::Select(mask, a, b) => {
                 self.each(site, [mask, a, b], |this, [mask, a, b]| this.op(Op::Select(lane, mask, a, b)))
             }
-            Node::Call(function, a, b) => {
-                self.each(site, [a, b], |this, [a, b]| this.op(Op::Call(function, a, b)))
-            }
             Node::Convert(x) => self.convert(site, x, lane),
             Node::Clamp(x, bounds) => self.clamp(site, x, bounds, lane),
             Node::Translate(table, x) => self.translate(site, table, x),

@@ -3,10 +3,6 @@
 use super::*;
 use crate::{Address, Argument, Builder, ConstantPool, Kernel, Lane, Load, Op, Pointer, Stmt, Vector};
 
-extern "C" fn first(a: f32, _: f32) -> f32 {
-    a
-}
-
 fn at(pointer: Pointer) -> Address {
     Address { pointer, offset: 0 }
 }
@@ -38,7 +34,6 @@ fn plan(kernel: Kernel, offsets: &[[i64; 2]], pitch: Option<usize>) -> Plan {
         interface_bytes: 0,
         scratch_bytes: 0,
         constants: ConstantPool::zeroed(128).unwrap(),
-        library: &[first; _],
     }
 }
 
