@@ -118,11 +118,25 @@ fn no_steps_leave_the_states() {
 #[test]
 fn steps_share_their_kernels_and_weights() {
     for types in [[I8, I8], [F32, F32], [F32, I8]] {
-        let [few, many] = [6, 90].map(|steps| {
+        let [few, many] = [18, 90].map(|steps| {
             let case = Form { types, steps, variant: 0b01111, ..PLAIN }.sketch().unwrap().finish(0.0);
             Model::from_module(case.module).unwrap().compile(&Options::default()).unwrap().report().clone()
         });
         assert!(many.kernels <= few.kernels + 2, "{types:?}: {} and {}", few.kernels, many.kernels);
         assert!(many.packed_weight_bytes < 2 * few.packed_weight_bytes, "{types:?}");
     }
+}
+
+#[test]
+fn long_sequences_are_loops() {
+    for (types, variant, steps) in
+        [([I8, I8], 0b01111, 17), ([F32, F32], 0b00110, 24), ([F32, I8], 0b10000, 43)]
+    {
+        check(&Form { types, steps, variant, ..PLAIN }.sketch().unwrap().finish_exact());
+    }
+    let [short, long] = [40, 5000].map(|steps| {
+        let case = Form { steps, ..PLAIN }.sketch().unwrap().finish(0.0);
+        Model::from_module(case.module).unwrap().compile(&Options::default()).unwrap().report().clone()
+    });
+    assert!(long.interpreted.is_empty() && long.steps.len() < 2 * short.steps.len());
 }

@@ -10,8 +10,10 @@ use crate::{check, float32, floats, quantized};
 
 #[test]
 fn running_sums() {
-    for (seed, size) in [1, 64, 65, 200].into_iter().enumerate() {
-        for (dtype, shape) in [(F32, [2, size, 3]), (F32, [1, size, 1]), (I64, [3, size, 1])] {
+    for (seed, size) in [1, 128, 129, 200].into_iter().enumerate() {
+        for (dtype, shape) in
+            [(F32, [2, size, 3]), (F32, [1, size, 1]), (F32, [1, size, 1100]), (I64, [3, size, 1])]
+        {
             let mut sketch = Sketch::new(seed as u64);
             let ty = TensorType::new(dtype, shape);
             let operands = [sketch.any_input(ty.clone()), sketch.parameter(&[], &[1])];
@@ -47,11 +49,17 @@ fn one_hot_along_a_long_axis() {
 }
 
 #[test]
-fn too_many_steps_are_interpreted_and_not_unrolled() {
-    let (mut sketch, ty) = (Sketch::new(0), quantized(I8, &[1 << 20], 0.1, 0));
-    let operands = [sketch.any_input(ty.clone()), sketch.parameter(&[1], &[0])];
-    sketch.apply(Op::Reduce { op: ReduceOp::Product, keep_dims: false }, &operands, &ty);
-    let program =
-        Model::from_module(sketch.finish(0.0).module).unwrap().compile(&Options::default()).unwrap();
-    assert_eq!(program.report().interpreted[0].text, "it has too many steps to unroll");
+fn a_long_quantized_product_is_a_loop() {
+    for count in [1, 17, 18, 5000] {
+        let (mut sketch, ty) = (Sketch::new(0), quantized(I8, &[count, 3], 1.0 / 64.0, 0));
+        // Factors near one, so that the product neither vanishes nor saturates.
+        let factors =
+            integers(ty.clone(), (0..3 * count as i64).map(|i| [64, 65, 63, 64, 64][i as usize % 5]));
+        let operands = [sketch.input(factors), sketch.parameter(&[1], &[0])];
+        sketch.apply(Op::Reduce { op: ReduceOp::Product, keep_dims: false }, &operands, &ty);
+        let case = sketch.finish(0.0);
+        check(&case);
+        let program = Model::from_module(case.module).unwrap().compile(&Options::default()).unwrap();
+        assert!(program.report().steps.len() < 20);
+    }
 }

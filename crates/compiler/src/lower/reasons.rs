@@ -52,8 +52,6 @@ pub enum Unlowered {
     InfiniteWeights,
     #[error("one of its axes is too long")]
     LongAxis,
-    #[error("it has too many steps to unroll")]
-    ManySteps,
     #[error("the model has too many tables of 16-bit functions")]
     ManyTables,
     #[error("its windows lie mostly outside of its operand")]

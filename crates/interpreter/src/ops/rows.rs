@@ -1,12 +1,15 @@
 //! Operators on each row of a tensor's last axis.
 
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
 use fusenest_graph::fixed::{inverse_sqrt, round_shift};
 use fusenest_graph::float::LEAST_NORM;
 use fusenest_graph::op::Activation;
 use fusenest_graph::quant::{L2Fraction, LogSoftmax8, Output, Softmax8, Softmax16};
-use fusenest_graph::{DType, Tensor, float};
+use fusenest_graph::{DType, OpError, Tensor, float};
 
-use crate::elements::{Outcome, collect, floats, integers, store_floats, store_integers};
+use crate::elements::{Outcome, collect, filled, floats, integers, store_floats, store_integers};
 use crate::layout;
 
 fn row_len(x: &Tensor) -> usize {
@@ -99,21 +102,68 @@ pub fn l2_normalize(x: &Tensor, out: &mut Tensor) -> Outcome {
 
 /// Equal elements keep their order, and NaN counts as the greatest.
 pub fn top_k(x: &Tensor, results: &mut [Tensor]) -> Outcome {
-    let key = |&x: &f32| match i64::from(x.abs().to_bits()) {
-        _ if x.is_nan() => i64::MAX,
-        magnitude if x < 0.0 => -magnitude,
-        magnitude => magnitude,
-    };
-    let count = x.ty().elements();
-    let keys =
-        if x.ty().dtype.is_float() { collect(count, floats(x)?.iter().map(key))? } else { integers(x)? };
     let (len, k) = (row_len(x), row_len(&results[0]));
-    let mut order = collect(count, 0..)?;
-    for row in order.chunks_mut(len) {
-        row.sort_unstable_by_key(|&at| (std::cmp::Reverse(keys[at]), at));
-    }
-    let chosen = || order.chunks(len).flat_map(|row| &row[..k]).copied();
-    layout::read_runs(x, 1, chosen(), &mut results[0]);
-    store_integers(&mut results[1], chosen().map(|at| (at % len) as i64));
+    let chosen = if x.ty().dtype.is_float() {
+        greatest_of_rows(&floats(x)?, len, k, |x| match i64::from(x.abs().to_bits()) {
+            _ if x.is_nan() => i64::MAX,
+            magnitude if x < 0.0 => -magnitude,
+            magnitude => magnitude,
+        })?
+    } else {
+        greatest_of_rows(&integers(x)?, len, k, |x| x)?
+    };
+    layout::read_runs(x, 1, chosen.iter().copied(), &mut results[0]);
+    store_integers(&mut results[1], chosen.iter().map(|at| (at % len) as i64));
     Ok(())
+}
+
+/// The positions of the `k` elements with the greatest keys in each row, in order.
+fn greatest_of_rows<T: Copy + PartialOrd>(
+    elements: &[T],
+    len: usize,
+    k: usize,
+    key: impl Fn(T) -> i64,
+) -> Result<Vec<usize>, OpError> {
+    /// This many elements are compared with the least candidate at once, which the compiler vectorizes.
+    const RUN: usize = 32;
+    let mut chosen = filled(elements.len() / len * k, 0)?;
+    // The top of the heap is the candidate that is dropped first.
+    let mut heap = BinaryHeap::from(filled(k, (Reverse(0), 0))?);
+    for (start, chosen) in (0..).step_by(len).zip(chosen.chunks_mut(k.max(1))) {
+        let candidate = |at: usize| (Reverse(key(elements[at])), at);
+        heap.clear();
+        heap.extend((start..start + k).map(candidate));
+        for (first, run) in (start + k..).step_by(RUN).zip(elements[start + k..start + len].chunks(RUN)) {
+            let least = heap.peek().map_or(run[0], |&(_, at)| elements[at]);
+            if run.iter().fold(true, |is_out, &x| is_out & (x <= least)) {
+                continue;
+            }
+            for challenger in (first..first + run.len()).map(candidate) {
+                if let Some(mut top) = heap.peek_mut().filter(|top| challenger < **top) {
+                    *top = challenger;
+                }
+            }
+        }
+        for (place, (_, at)) in chosen.iter_mut().rev().zip(std::iter::from_fn(|| heap.pop())) {
+            *place = at;
+        }
+    }
+    Ok(chosen)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn selecting_gives_what_a_stable_sort_does() {
+        let element = |i: usize| if i % 97 == 5 { f32::NAN } else { (i * i % 61) as f32 };
+        let (elements, key) = (Vec::from_iter((0..600).map(element)), |x: f32| x.to_bits().into());
+        for k in [0, 1, 7, 40, 300] {
+            let mut sorted = Vec::from_iter(0..600);
+            sorted.sort_by_key(|&at| (at / 300, Reverse(key(elements[at]))));
+            let expected = [&sorted[..k], &sorted[300..][..k]].concat();
+            assert_eq!(greatest_of_rows(&elements, 300, k, key).unwrap(), expected);
+        }
+    }
 }

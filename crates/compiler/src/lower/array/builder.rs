@@ -11,12 +11,6 @@ use crate::lower::reasons::{Lowered, Unlowered};
 /// add up to more than this in one model.
 const MAX_LISTED: usize = 1 << 23;
 
-/// The most steps that one operator is unrolled to.
-const MAX_STEPS: usize = 1 << 12;
-
-/// Nothing more is unrolled in a program that has this many buffers.
-const MAX_BUFFERS: usize = 1 << 15;
-
 /// Makes arrays from arrays, and emits a loop nest whenever one has to be materialized. It is all that an
 /// operator sees of the program.
 pub(in crate::lower) struct ArrayBuilder {
@@ -108,11 +102,5 @@ impl ArrayBuilder {
         }
         self.listed += entries;
         Ok(())
-    }
-
-    /// Likewise for repeating an operator's statements.
-    pub fn may_unroll(&self, steps: usize) -> Lowered<()> {
-        let is_short = steps <= 1 || (steps <= MAX_STEPS && self.buffers.all.len() <= MAX_BUFFERS);
-        if is_short { Ok(()) } else { Err(Unlowered::ManySteps) }
     }
 }

@@ -17,6 +17,7 @@ mod combine;
 mod constants;
 mod piece;
 mod reduce;
+mod scan;
 mod storage;
 mod store;
 mod view;
@@ -28,6 +29,7 @@ use fusenest_graph::{DType, Origin, geometry};
 use fusenest_kernel::Lane;
 use piece::Piece;
 pub(super) use reduce::{Indexing, Order, Strided};
+pub(super) use scan::Scanned;
 pub(super) use storage::SMALL_IMAGE;
 
 use crate::loops::{Access, Body, BufferId, Range, Scope};

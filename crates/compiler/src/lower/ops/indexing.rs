@@ -6,7 +6,6 @@ use fusenest_kernel::Lane;
 use super::{Lowered, Operation, checked};
 
 use super::reduce::iota;
-use crate::loops::Range;
 use crate::lower::array::{Array, ArrayBuilder, Indexing, Strided};
 
 /// Indices in memory, in a type that an access can take.
@@ -86,8 +85,8 @@ pub(super) fn slice_at(build: &mut ArrayBuilder, node: &Operation) -> Array {
 }
 
 fn update(build: &mut ArrayBuilder, node: &Operation, start: Array, axes: &[usize]) -> Array {
-    let (shape, lane) = (&node.result().shape, node.lane());
-    let copy = Strided { range: Range::of(lane), ..build.copy(node.operand(0)) };
+    let shape = &node.result().shape;
+    let copy = build.variable(node.operand(0));
     let indices = start_indices(build, start, axes, (&copy, shape), &node.types[1].shape);
     build.scatter(node.operand(1), &copy, &indices);
     copy.array(shape)

@@ -7,10 +7,13 @@ use fusenest_kernel::{Binary, Lane};
 
 use super::reduce::float;
 use super::{Lowered, Operation};
-use crate::lower::array::{Array, ArrayBuilder, Order};
+use crate::lower::array::{Array, ArrayBuilder, Order, Scanned};
 
-/// The running sums that one step finds in order.
-const BLOCK: usize = 64;
+/// About how many additions it takes to outweigh an iteration of a loop.
+const ADDITIONS_PER_ITERATION: usize = 1 << 12;
+
+/// The factors of a quantized product that one iteration takes.
+const FACTORS: usize = 8;
 
 fn run(start: usize, len: usize) -> Span {
     Span { start, step: 1, len }
@@ -34,26 +37,32 @@ fn doubling_sums(build: &mut ArrayBuilder, mut x: Array) -> Array {
     x
 }
 
-/// The same for floats, in order from `carry`. Each is the sum of a window that starts before its block.
-fn ordered_sums(build: &mut ArrayBuilder, x: Array, mut carry: Array) -> Lowered {
-    let (outer, size, inner) = geometry::around(&x.shape, 1);
-    build.may_unroll(size.div_ceil(BLOCK))?;
-    let x = build.share(x);
-    let block = |start: usize| {
-        let len = BLOCK.min(size - start);
-        let terms = build.slice(x.clone(), 1, run(start, len));
+/// The same for floats, in order from `first`.
+///
+/// Within a block, each sum is that of a window which starts before the block. That takes the square of its length
+/// in additions, but they are independent, and fill vectors however narrow `x` is.
+fn ordered_sums(build: &mut ArrayBuilder, x: Array, first: f32) -> Array {
+    let (outer, _, inner) = geometry::around(&x.shape, 1);
+    let block = (ADDITIONS_PER_ITERATION / (outer * inner)).isqrt().max(1);
+    let first = build.broadcast(float(first), &[1, 1, 1]);
+    let scanned = build.scan(x, 1, block, [first], |build, terms, [first]| {
+        let len = terms.shape[1];
         let terms = delayed(build, terms, len - 1);
         let at = build.strided(terms);
-        let windows = at.with_strides([&at.strides[..], &at.strides[1..2]].concat());
-        let (windows, first) = (windows.array(&[outer, len, inner, len]), carry.clone().with_axis(3));
-        let sums = build.reduce(windows, &[false, false, false, true], Binary::Add, first, Order::Reference);
+        let windows =
+            at.with_strides([&at.strides[..], &at.strides[1..2]].concat()).array(&[outer, len, inner, len]);
+        let sums = build.reduce(
+            windows,
+            &[false, false, false, true],
+            Binary::Add,
+            first.with_axis(3),
+            Order::Reference,
+        );
         let sums = build.reshape(sums, &[outer, len, inner]);
         let sums = build.carry(sums);
-        carry = build.slice(sums.clone(), 1, run(len - 1, 1));
-        sums
-    };
-    let blocks = (0..size).step_by(BLOCK).map(block).collect();
-    Ok(build.concat(blocks, 1))
+        Scanned { state: [build.slice(sums.clone(), 1, run(len - 1, 1))], outputs: sums }
+    });
+    scanned.outputs
 }
 
 pub(super) fn cumulative_sum(
@@ -70,10 +79,7 @@ pub(super) fn cumulative_sum(
         let earlier = build.slice(x, 1, Span::all(size - 1));
         x = build.pad(earlier, &[[0, 0], [1, 0]], &Array::fill(&[], node.lane(), 0));
     }
-    let sums = match x.lane.is_float() {
-        true => ordered_sums(build, x, Array::fill(&[1, 1, 1], Lane::F32, 0))?,
-        false => doubling_sums(build, x),
-    };
+    let sums = if x.lane.is_float() { ordered_sums(build, x, 0.0) } else { doubling_sums(build, x) };
     Ok(build.slice(sums, 1, order))
 }
 
@@ -82,31 +88,29 @@ pub(super) fn range(build: &mut ArrayBuilder, node: &Operation) -> Lowered {
     let [start, step] = [0, 2].map(|index| build.reshape(node.operand(index), &[1, 1, 1]));
     let steps = build.broadcast(step, &[1, node.result().elements() - 1, 1]);
     let terms = build.concat(vec![start, steps], 1);
-    if !terms.lane.is_float() {
-        return Ok(doubling_sums(build, terms));
-    }
-    let nothing = build.broadcast(float(-0.0), &[1, 1, 1]);
-    ordered_sums(build, terms, nothing)
+    Ok(if terms.lane.is_float() { ordered_sums(build, terms, -0.0) } else { doubling_sums(build, terms) })
 }
 
 /// A product of quantized values, which is rounded after each factor.
 pub(super) fn quantized_product(build: &mut ArrayBuilder, node: &Operation, reduced: &[bool]) -> Lowered {
     let (ty, results) = (node.types[0], node.result().elements());
     let count = ty.elements() / results;
-    build.may_unroll(count)?;
     let mut order = Vec::from_iter(0..ty.rank());
     order.sort_by_key(|&axis| !reduced[axis]);
     let x = build.reshape(node.operand(0).transposed(&order), &[count, results]);
     let x = build.share(x);
     let x = build.map([x], |[x]| x.centered(ty.zero_point()));
     let step = quant::product_step(ty, node.result(), count);
-    let mut product = build.slice(x.clone(), 0, run(0, 1));
-    for index in 1..count {
-        let factor = build.slice(x.clone(), 0, run(index, 1));
-        product = build.map([product, factor], |[product, factor]| {
-            (product.cast(Lane::I64) * factor.cast(Lane::I64)).rescale_wide(step).cast(Lane::I32)
-        });
-    }
+    let [first, others] = [run(0, 1), run(1, count - 1)].map(|span| build.slice(x.clone(), 0, span));
+    let scanned = build.scan(others, 0, FACTORS, [first], |build, factors, [mut product]| {
+        for index in 0..factors.shape[0] {
+            let factor = build.slice(factors.clone(), 0, run(index, 1));
+            product = build.map([product, factor], |[product, factor]| {
+                (product.cast(Lane::I64) * factor.cast(Lane::I64)).rescale_wide(step).cast(Lane::I32)
+            });
+        }
+        Scanned { outputs: Array::empty(&[factors.shape[0], 0], Lane::I32), state: [product] }
+    });
     let output = Output::new(node.result(), Activation::None);
-    Ok(build.map([product], |[product]| product.rescale_wide(step).finish(output, node.lane())))
+    Ok(build.map(scanned.state, |[product]| product.rescale_wide(step).finish(output, node.lane())))
 }

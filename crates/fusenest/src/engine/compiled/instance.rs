@@ -149,8 +149,11 @@ impl Host for Run<'_> {
     }
 
     fn iterate(&mut self, condition: BufferId) -> Result<(), Error> {
-        let (MeteredLoop { origin, work }, limits) =
-            (self.shared.notes.loops[&condition], &self.shared.settings.limits);
+        // A loop within one operator is part of that operator's work.
+        let Some(&MeteredLoop { origin, work }) = self.shared.notes.loops.get(&condition) else {
+            return Ok(());
+        };
+        let limits = &self.shared.settings.limits;
         (self.iterations, self.work) = (self.iterations + 1, self.work.saturating_add(work));
         let within = limits
             .check(Limit::LoopIterations, self.iterations)

@@ -5,9 +5,9 @@ use fusenest_kernel::{Lane, Unary};
 
 use super::lstm::{CANDIDATE, FORGET, INPUT, Layer, OUTPUT, gate_biases};
 use super::matrix::{float_matrix, float_product};
-use super::{gate_columns, unroll};
+use super::{gate_columns, over_time};
 use crate::loops::Expr;
-use crate::lower::array::{Array, ArrayBuilder};
+use crate::lower::array::{Array, ArrayBuilder, Scanned};
 use crate::lower::ops::Lowered;
 use crate::lower::ops::reduce::{float, sum_along};
 
@@ -18,7 +18,7 @@ fn clip(x: Expr, limit: f32) -> Expr {
 pub(super) fn float_lstm(
     build: &mut ArrayBuilder,
     layer: &Layer,
-    [x, mut state, mut cell]: [Array; 3],
+    [x, state, cell]: [Array; 3],
 ) -> Lowered<[Array; 3]> {
     let Lstm { activation, cell_clip, projection_clip, asymmetric_inputs, .. } = *layer.options;
     let mut matrix = |operands: &[usize]| float_matrix(build, layer.node, operands, asymmetric_inputs);
@@ -28,37 +28,38 @@ pub(super) fn float_lstm(
     let (biases, maths) = (gate_biases(build, layer, Lane::F32), layer.node.maths());
     let fresh = float_product(build, x, &weights, biases);
 
-    let sequence = unroll(build, layer.input, fresh, |build, fresh| {
-        let sums = float_product(build, state.clone(), &recurrent, fresh);
-        let sums = build.share(sums);
-        let mut gate = |gate: usize| {
-            let sum = float_gate(build, layer, &sums, gate, &cell);
-            build.map([sum], |[sum]| match gate {
-                CANDIDATE => maths.cell_activation(activation, sum),
-                _ => maths.unary(UnaryOp::Logistic, sum),
-            })
-        };
-        let [forget, candidate] = [FORGET, CANDIDATE].map(&mut gate);
-        let input = match layer.first_gate {
-            INPUT => gate(INPUT),
-            _ => build.map([forget.clone()], |[forget]| forget.like(1.0) - forget),
-        };
-        let next = build.map([cell.clone(), input, forget, candidate], |[cell, input, forget, candidate]| {
-            clip(forget * cell + candidate * input, cell_clip)
+    let Scanned { outputs: sequence, state: [state, cell] } =
+        over_time(build, layer.input, fresh, [state, cell], |build, fresh, [state, cell]| {
+            let sums = float_product(build, state, &recurrent, fresh);
+            let sums = build.share(sums);
+            let mut gate = |gate: usize| {
+                let sum = float_gate(build, layer, &sums, gate, &cell);
+                build.map([sum], |[sum]| match gate {
+                    CANDIDATE => maths.cell_activation(activation, sum),
+                    _ => maths.unary(UnaryOp::Logistic, sum),
+                })
+            };
+            let [forget, candidate] = [FORGET, CANDIDATE].map(&mut gate);
+            let input = match layer.first_gate {
+                INPUT => gate(INPUT),
+                _ => build.map([forget.clone()], |[forget]| forget.like(1.0) - forget),
+            };
+            let next = build
+                .map([cell.clone(), input, forget, candidate], |[cell, input, forget, candidate]| {
+                    clip(forget * cell + candidate * input, cell_clip)
+                });
+            let cell = build.carry(next);
+            let output = float_gate(build, layer, &sums, OUTPUT, &cell);
+            let mut hidden = build.map([output, cell.clone()], |[output, cell]| {
+                maths.unary(UnaryOp::Logistic, output) * maths.cell_activation(activation, cell)
+            });
+            if let Some(projection) = &projection {
+                let bias = layer.optional(Lstm::PROJECTION_BIAS).unwrap_or(float(0.0));
+                let projected = float_product(build, hidden, projection, bias);
+                hidden = build.map([projected], |[x]| clip(x, projection_clip));
+            }
+            [build.carry(hidden), cell]
         });
-        cell = build.carry(next);
-        let output = float_gate(build, layer, &sums, OUTPUT, &cell);
-        let mut hidden = build.map([output, cell.clone()], |[output, cell]| {
-            maths.unary(UnaryOp::Logistic, output) * maths.cell_activation(activation, cell)
-        });
-        if let Some(projection) = &projection {
-            let bias = layer.optional(Lstm::PROJECTION_BIAS).unwrap_or(float(0.0));
-            let projected = float_product(build, hidden, projection, bias);
-            hidden = build.map([projected], |[x]| clip(x, projection_clip));
-        }
-        state = build.carry(hidden);
-        state.clone()
-    });
     Ok([sequence, state, cell])
 }
 

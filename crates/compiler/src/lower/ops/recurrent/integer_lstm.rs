@@ -10,9 +10,9 @@ use fusenest_kernel::Lane;
 
 use super::lstm::{CANDIDATE, FORGET, INPUT, Layer, OUTPUT, gate_biases};
 use super::matrix::{matrix_of, multiply_rows};
-use super::{gate_columns, unroll};
+use super::{gate_columns, over_time};
 use crate::loops::{BufferId, Expr, Range};
-use crate::lower::array::{Array, ArrayBuilder, Order};
+use crate::lower::array::{Array, ArrayBuilder, Order, Scanned};
 use crate::lower::ops::Lowered;
 use crate::lower::ops::reduce::sum_along;
 use crate::lower::ops::rows::inverse_sqrt;
@@ -71,7 +71,7 @@ fn activations(build: &mut ArrayBuilder, lstm: &IntegerLstm) -> Lowered<[BufferI
 pub(super) fn integer_lstm(
     build: &mut ArrayBuilder,
     layer: &Layer,
-    [x, state, mut cell]: [Array; 3],
+    [x, state, cell]: [Array; 3],
 ) -> Lowered<[Array; 3]> {
     let (node, lstm) = (layer.node, IntegerLstm::new(layer.options, &layer.node.types));
     let [logistic, tanh, cell_tanh] = activations(build, &lstm)?;
@@ -81,46 +81,48 @@ pub(super) fn integer_lstm(
         layer.options.operand(Lstm::PROJECTION).map(|index| matrix_of(build, node, &[index])).transpose()?;
     let zero_point =
         layer.options.operand(Lstm::OUTPUT_STATE).map_or(0, |index| node.types[index].zero_point());
-    let [x, mut state] = [(x, node.types[0].zero_point()), (state, zero_point)]
+    let [x, state] = [(x, node.types[0].zero_point()), (state, zero_point)]
         .map(|(x, zero_point)| build.map([x], |[x]| x.centered(zero_point).cast(Lane::I16)));
     let lane = if lstm.rounding == Rounding::Wide { Lane::I64 } else { Lane::I32 };
     let biases = gate_biases(build, layer, lane);
     let fresh = multiply_rows(build, x, &weights, biases);
 
-    let sequence = unroll(build, layer.input, fresh, |build, fresh| {
-        let carried = multiply_rows(build, state.clone(), &recurrent, Array::fill(&[], lane, 0));
-        let products = [fresh, build.share(carried)];
-        let gate = |build: &mut ArrayBuilder, gate: usize, cell: &Array| {
-            let sum = integer_gate(build, layer, &lstm, &products, gate, cell)?;
-            Some(build.map([sum], |[sum]| activate(sum, if gate == CANDIDATE { tanh } else { logistic })))
-        };
-        let [input, forget, candidate] = [INPUT, FORGET, CANDIDATE].map(|index| gate(build, index, &cell));
-        let required = |gate: Option<Array>| gate.unwrap_or(Array::fill(&[], Lane::I32, 0));
-        let (forget, candidate) = (required(forget), required(candidate));
-        let input =
-            input.unwrap_or_else(|| build.map([forget.clone()], |[forget]| forget.like(32767) - forget));
-        let next = build.map([cell.clone(), input, forget, candidate], |operands| next_cell(&lstm, operands));
-        cell = build.carry(next);
+    let Scanned { outputs: sequence, state: [state, cell] } =
+        over_time(build, layer.input, fresh, [state, cell], |build, fresh, [state, cell]| {
+            let carried = multiply_rows(build, state, &recurrent, Array::fill(&[], lane, 0));
+            let products = [fresh, build.share(carried)];
+            let gate = |build: &mut ArrayBuilder, gate: usize, cell: &Array| {
+                let sum = integer_gate(build, layer, &lstm, &products, gate, cell)?;
+                Some(build.map([sum], |[sum]| activate(sum, if gate == CANDIDATE { tanh } else { logistic })))
+            };
+            let [input, forget, candidate] =
+                [INPUT, FORGET, CANDIDATE].map(|index| gate(build, index, &cell));
+            let required = |gate: Option<Array>| gate.unwrap_or(Array::fill(&[], Lane::I32, 0));
+            let (forget, candidate) = (required(forget), required(candidate));
+            let input =
+                input.unwrap_or_else(|| build.map([forget.clone()], |[forget]| forget.like(32767) - forget));
+            let next =
+                build.map([cell.clone(), input, forget, candidate], |operands| next_cell(&lstm, operands));
+            let cell = build.carry(next);
 
-        // Without a projection, the stored hidden state is taken for the output state as it is.
-        let (multiplier, output) = lstm.hidden;
-        let center = if projection.is_some() { output.zero_point } else { zero_point };
-        let operands = [required(gate(build, OUTPUT, &cell)), cell.clone()];
-        let mut hidden = build.map(operands, |[gate, cell]| {
-            let stored = (gate * activate(cell, cell_tanh)).rescale(multiplier).finish(output, Lane::I32);
-            (stored - center).cast(Lane::I16)
-        });
-        if let Some((matrix, (multiplier, output))) = projection.as_ref().zip(lstm.projection) {
-            let bias = layer.optional(Lstm::PROJECTION_BIAS).unwrap_or(Array::fill(&[], Lane::I32, 0));
-            let bias = build.map([bias], |[bias]| bias.cast(Lane::I32));
-            let sum = multiply_rows(build, hidden, matrix, bias);
-            hidden = build.map([sum], |[sum]| {
-                (sum.rescale(multiplier).finish(output, Lane::I32) - zero_point).cast(Lane::I16)
+            // Without a projection, the stored hidden state is taken for the output state as it is.
+            let (multiplier, output) = lstm.hidden;
+            let center = if projection.is_some() { output.zero_point } else { zero_point };
+            let operands = [required(gate(build, OUTPUT, &cell)), cell.clone()];
+            let mut hidden = build.map(operands, |[gate, cell]| {
+                let stored = (gate * activate(cell, cell_tanh)).rescale(multiplier).finish(output, Lane::I32);
+                (stored - center).cast(Lane::I16)
             });
-        }
-        state = build.carry(hidden);
-        state.clone()
-    });
+            if let Some((matrix, (multiplier, output))) = projection.as_ref().zip(lstm.projection) {
+                let bias = layer.optional(Lstm::PROJECTION_BIAS).unwrap_or(Array::fill(&[], Lane::I32, 0));
+                let bias = build.map([bias], |[bias]| bias.cast(Lane::I32));
+                let sum = multiply_rows(build, hidden, matrix, bias);
+                hidden = build.map([sum], |[sum]| {
+                    (sum.rescale(multiplier).finish(output, Lane::I32) - zero_point).cast(Lane::I16)
+                });
+            }
+            [build.carry(hidden), cell]
+        });
     let [sequence, state] =
         [sequence, state].map(|x| build.map([x], |[x]| (x + zero_point).cast(node.lane())));
     Ok([sequence, state, cell])

@@ -46,7 +46,6 @@ pub(in crate::lower::ops) fn lstm(
     options: &Lstm,
 ) -> Lowered<Vec<Array>> {
     let input = Sequence::of_lstm(options, &node.types[0].shape);
-    build.may_unroll(input.steps)?;
     let [state, cell] = [Lstm::OUTPUT_STATE, Lstm::CELL_STATE].map(|slot| {
         let x = node.operand(options.operand(slot).unwrap_or(0));
         build.reshape(x.clone(), &[input.batch, x.elements() / input.batch])

@@ -1,4 +1,4 @@
-//! Recurrent operators, unrolled over time.
+//! Recurrent operators, as loops over time.
 //!
 //! The products with the input are formed for all steps at once. Constants are made before the first
 //! step, so that the steps differ only in their variables, and share their kernels and packed weights.
@@ -16,26 +16,32 @@ pub(super) use svdf::svdf;
 
 use fusenest_graph::geometry::{Sequence, Span};
 
-use crate::lower::array::{Array, ArrayBuilder};
+use crate::lower::array::{Array, ArrayBuilder, Scanned};
 
-/// Calls `step` with the rows of `x` that belong to each point in time, and joins what it gives.
-/// There is at least one step.
-fn unroll(
+/// The steps in one iteration. Within it, each reads the state where the one before left it.
+const UNROLLED_STEPS: usize = 8;
+
+/// Calls `step` with the rows of `x` that belong to each point in time, and with the state. The first array of
+/// the state that it gives is its output too. There is at least one step.
+fn over_time<const N: usize>(
     build: &mut ArrayBuilder,
     input: Sequence,
     x: Array,
-    mut step: impl FnMut(&mut ArrayBuilder, Array) -> Array,
-) -> Array {
+    state: [Array; N],
+    mut step: impl FnMut(&mut ArrayBuilder, Array, [Array; N]) -> [Array; N],
+) -> Scanned<N> {
     let (features, time) = (x.shape[1], usize::from(!input.time_major));
-    let x = build.share(x);
     let x = build.reshape(x, &Sequence { features, ..input }.shape());
-    let at = |start: usize| {
-        let rows = build.slice(x.clone(), time, Span { start, step: 1, len: 1 });
-        let rows = build.reshape(rows, &[input.batch, features]);
-        step(build, rows).with_axis(time)
-    };
-    let steps = (0..input.steps).map(at).collect();
-    build.concat(steps, time)
+    build.scan(x, time, UNROLLED_STEPS, state, |build, x, mut state| {
+        let mut outputs = Vec::new();
+        for start in 0..x.shape[time] {
+            let rows = build.slice(x.clone(), time, Span { start, step: 1, len: 1 });
+            let rows = build.reshape(rows, &[input.batch, features]);
+            state = step(build, rows, state);
+            outputs.push(state[0].clone().with_axis(time));
+        }
+        Scanned { outputs: build.concat(outputs, time), state }
+    })
 }
 
 /// One gate's columns of a matrix in which the gates lie side by side.
