@@ -91,6 +91,12 @@ fn all_families() {
 }
 
 #[test]
+fn shapes_that_depend_on_data() {
+    let draw = |dice| Some(Case::draw_dynamic(dice, Family::ALL));
+    check_drawn(150, draw, |case| case.check_options(&fusenest::Options::default()));
+}
+
+#[test]
 fn other_targets() {
     check_with(&[Layers, Layers, Core, Elementwise, Reductions, Recurrent], 40, |case| case.check_targets());
 }

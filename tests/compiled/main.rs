@@ -8,6 +8,7 @@ mod layers;
 mod lookups;
 mod operators;
 mod order;
+mod partition;
 mod recurrent;
 mod rows;
 mod scans;

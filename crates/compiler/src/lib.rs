@@ -7,6 +7,7 @@
 mod formula;
 mod loops;
 mod lower;
+mod partition;
 mod schedule;
 mod vectorize;
 
@@ -15,6 +16,7 @@ use fusenest_kernel::{Target, VerifiedPlan, VerifyError};
 pub use lower::{
     Fallback, FallbackOperand, Initializer, Interface, Materialized, MeteredLoop, Notes, Unfused, Unlowered,
 };
+pub use partition::{Partition, partition};
 pub use schedule::StepInfo;
 use tracing::debug_span;
 

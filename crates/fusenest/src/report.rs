@@ -45,3 +45,15 @@ pub struct Reason {
     /// The reason, for people to read.
     pub text: String,
 }
+
+impl Report {
+    /// Adds the report of a part of the model.
+    pub(crate) fn append(&mut self, part: &Self) {
+        self.arena_bytes = self.arena_bytes.saturating_add(part.arena_bytes);
+        self.packed_weight_bytes += part.packed_weight_bytes;
+        self.kernels += part.kernels;
+        self.steps.extend_from_slice(&part.steps);
+        self.interpreted.extend_from_slice(&part.interpreted);
+        self.unfused.extend_from_slice(&part.unfused);
+    }
+}

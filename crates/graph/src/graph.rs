@@ -9,7 +9,7 @@ use std::sync::Arc;
 use petgraph::graph::{DiGraph, NodeIndex};
 use petgraph::visit::{Dfs, EdgeRef, Reversed};
 
-use crate::{Op, Tensor, TensorType};
+use crate::{Op, PartialShape, Tensor, TensorType};
 
 /// A value's place in its graph.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -88,6 +88,8 @@ pub struct Value {
     pub resizable_axes: Vec<usize>,
     /// In a specialized module: the shape depends on data, so that only a run can tell it.
     pub shape_depends_on_data: bool,
+    /// What is known of such a shape all the same, if at least its rank is.
+    pub partial_shape: Option<PartialShape>,
     /// The tensor's index in the file's subgraph, if it has one.
     pub file_index: Option<usize>,
 }
@@ -101,7 +103,26 @@ impl Value {
             source: Source::Input,
             resizable_axes: Vec::new(),
             shape_depends_on_data: false,
+            partial_shape: None,
             file_index: None,
+        }
+    }
+
+    /// The sizes that hold in every run of a specialized module.
+    pub fn sizes(&self) -> Option<PartialShape> {
+        if self.shape_depends_on_data {
+            return self.partial_shape.clone();
+        }
+        Some(self.ty.shape.iter().copied().map(Some).collect())
+    }
+
+    /// Sets them. Unless all are known, the shape depends on data.
+    pub fn set_sizes(&mut self, sizes: Option<PartialShape>) {
+        match sizes.as_ref().and_then(|sizes| sizes.iter().copied().collect()) {
+            Some(shape) => {
+                (self.ty.shape, self.shape_depends_on_data, self.partial_shape) = (shape, false, None)
+            }
+            None => (self.shape_depends_on_data, self.partial_shape) = (true, sizes),
         }
     }
 
@@ -154,6 +175,8 @@ pub struct Graph {
     pub name: String,
     /// The values that it returns. One may repeat, or be an input or a constant.
     pub outputs: Vec<ValueId>,
+    /// In a region: the outputs on which an integer outside of it depends.
+    pub exact_outputs: Vec<ValueId>,
     inputs: Vec<ValueId>,
     values: Vec<Value>,
     /// An edge leads from a producer to a consumer, and holds the position of the operand.
@@ -249,6 +272,11 @@ impl Graph {
             found[node.index()] = true;
         }
         found
+    }
+
+    /// Whether the shape of an operand or a result of `node` depends on data.
+    pub fn has_dynamic_shape(&self, node: &Node) -> bool {
+        node.inputs.iter().chain(&node.outputs).any(|&value| self[value].shape_depends_on_data)
     }
 
     /// For each value, how often it is an operand or an output of the graph.

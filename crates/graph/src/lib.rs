@@ -35,6 +35,6 @@ pub use op::Op;
 pub use operands::Operand;
 pub use tensor::{Element, SharedBytes, Tensor};
 pub use text::{quoted, shortened};
-pub use types::{DType, MAX_RANK, Quantization, Shape, TensorType};
+pub use types::{DType, MAX_RANK, PartialShape, Quantization, Shape, TensorType};
 pub use verify::{VerifyError, verify};
 pub use work::work;

@@ -145,6 +145,8 @@ pub enum Op {
     CallOnce(GraphId),
     /// Runs a graph on the operands, whose bytes pass unchanged whatever scales it declares. Specializing inlines it.
     Call(GraphId),
+    /// `arguments…`: calls the compiled code of this region of a partitioned module.
+    Region(usize),
 
     /// An operator that can be inspected but not run, and why if its name does not tell.
     Unsupported { name: String, reason: Option<String> },

@@ -66,6 +66,7 @@ impl Op {
                 | Self::While { .. }
                 | Self::CallOnce(_)
                 | Self::Call(_)
+                | Self::Region(_)
                 | Self::Unsupported { .. }
         )
     }
@@ -106,6 +107,16 @@ impl Op {
     /// The graphs that it calls.
     pub fn callees(&self) -> Vec<GraphId> {
         match *self {
+            Self::If { then, otherwise } => vec![then, otherwise],
+            Self::While { condition, body } => vec![condition, body],
+            Self::CallOnce(graph) | Self::Call(graph) => vec![graph],
+            _ => Vec::new(),
+        }
+    }
+
+    /// The same, for renumbering them.
+    pub fn callees_mut(&mut self) -> Vec<&mut GraphId> {
+        match self {
             Self::If { then, otherwise } => vec![then, otherwise],
             Self::While { condition, body } => vec![condition, body],
             Self::CallOnce(graph) | Self::Call(graph) => vec![graph],

@@ -165,6 +165,7 @@ impl Op {
             Self::If { then, otherwise } => o.value("then", then.0).value("otherwise", otherwise.0),
             Self::While { condition, body } => o.value("condition", condition.0).value("body", body.0),
             Self::CallOnce(graph) | Self::Call(graph) => o.value("graph", graph.0),
+            Self::Region(index) => o.value("index", index),
             Self::Unsupported { ref name, .. } => o.value("name", name),
             _ => o,
         };

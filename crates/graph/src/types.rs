@@ -9,6 +9,9 @@ pub const MAX_RANK: usize = 8;
 /// The size of each axis, outermost first. A scalar has none.
 pub type Shape = Vec<usize>;
 
+/// The size of each axis, where it is known.
+pub type PartialShape = Vec<Option<usize>>;
+
 /// The type of a tensor's elements.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]

@@ -15,7 +15,7 @@ mod ops;
 
 use fusenest_graph::{Limits, Op, OpError, Tensor, TensorType};
 
-pub use machine::{Machine, RunError, State, initial_contents};
+pub use machine::{Host, Machine, RunError, State, initial_contents};
 
 /// Applies a pure operator, after checking it. `results` are the declared types, whose shapes are ignored.
 pub fn evaluate(

@@ -24,6 +24,29 @@ pub enum RunError {
     Setup(#[from] OpError),
 }
 
+/// Whoever runs a module: it computes the module's regions, and may watch.
+pub trait Host {
+    /// Why a run may end early.
+    type Error: From<RunError>;
+
+    /// The results of an [`Op::Region`].
+    fn region(&mut self, index: usize, operands: &[&Tensor]) -> Result<Vec<Tensor>, Self::Error>;
+
+    /// A node has run, with all that it calls.
+    fn finished(&mut self, _graph: GraphId, _node: NodeId) {}
+}
+
+/// The host of a module without regions.
+struct Alone;
+
+impl Host for Alone {
+    type Error = RunError;
+
+    fn region(&mut self, index: usize, _: &[&Tensor]) -> Result<Vec<Tensor>, RunError> {
+        Err(OpError::Invalid(format!("there is no region {index}")).into())
+    }
+}
+
 /// What outlives a run.
 #[derive(Clone, Debug, PartialEq)]
 pub struct State {
@@ -73,31 +96,16 @@ impl Machine {
 
     /// Runs once, and gives the outputs. A run that fails leaves the state as it was.
     pub fn run(&mut self, inputs: &[Tensor]) -> Result<Vec<Tensor>, RunError> {
-        self.run_observed(inputs, &mut |_, _| {})
+        self.run_with(inputs, &mut Alone)
     }
 
-    /// As [`run`](Self::run), and shows `observer` the results of each node of graph 0 once it has run.
-    pub fn run_observed(
-        &mut self,
-        inputs: &[Tensor],
-        observer: &mut dyn FnMut(NodeId, &[Tensor]),
-    ) -> Result<Vec<Tensor>, RunError> {
-        let entry = &self.module[GraphId(0)];
-        let wanted = || entry.inputs().iter().map(|&input| &entry[input].ty);
-        if inputs.len() != wanted().len() {
-            return Err(OpError::Invalid(format!(
-                "the model takes {} inputs, not {}",
-                wanted().len(),
-                inputs.len()
-            ))
-            .into());
-        }
-        let inputs =
-            inputs.iter().zip(wanted()).map(|(input, ty)| exactly(input, ty)).collect::<Result<_, _>>()?;
-        let mut run =
-            Run { machine: self, state: self.state.clone(), budget: Budget::new(&self.limits), depth: 0 };
+    /// As [`run`](Self::run), for a module that may have regions.
+    pub fn run_with<H: Host>(&mut self, inputs: &[Tensor], host: &mut H) -> Result<Vec<Tensor>, H::Error> {
+        let inputs = arguments(&self.module[GraphId(0)], inputs).map_err(RunError::Setup)?;
+        let (state, budget) = (self.state.clone(), Budget::new(&self.limits));
+        let mut run = Run { machine: self, host, state, budget, depth: 0 };
         run.budget.memory = run.state.variables.iter().map(|variable| variable.ty().bytes()).sum();
-        let outputs = run.graph(GraphId(0), inputs, observer)?;
+        let outputs = run.graph(GraphId(0), inputs)?;
         self.state = run.state;
         Ok(outputs)
     }
@@ -128,11 +136,27 @@ impl Machine {
     }
 }
 
-/// `tensor` under the quantization of `ty`, whose element type and shape it must have.
+/// The caller's inputs under the types that the entry declares.
+fn arguments(entry: &Graph, inputs: &[Tensor]) -> Result<Vec<Tensor>, OpError> {
+    let (wanted, given) = (entry.inputs().len(), inputs.len());
+    if given != wanted {
+        return Err(OpError::Invalid(format!("the model takes {wanted} inputs, not {given}")));
+    }
+    inputs.iter().zip(entry.inputs()).map(|(input, &id)| exactly(input, &entry[id].ty)).collect()
+}
+
+/// Fails unless `tensor` has the element type and the shape of `ty`.
+fn check_type(tensor: &Tensor, ty: &TensorType) -> Result<(), OpError> {
+    if tensor.ty().dtype == ty.dtype && tensor.shape() == ty.shape {
+        return Ok(());
+    }
+    Err(OpError::Invalid(format!("{} stands where {ty} belongs", tensor.ty())))
+}
+
+/// `tensor` under the quantization of `ty`, which it must fit.
 fn exactly(tensor: &Tensor, ty: &TensorType) -> Result<Tensor, OpError> {
-    let fits = tensor.ty().dtype == ty.dtype && tensor.shape() == ty.shape;
-    let retyped = tensor.reinterpreted(ty.clone()).filter(|_| fits);
-    retyped.ok_or_else(|| OpError::Invalid(format!("{} stands where {ty} belongs", tensor.ty())))
+    check_type(tensor, ty)?;
+    tensor.reinterpreted(ty.clone()).ok_or(OpError::OutOfMemory { bytes: ty.bytes() })
 }
 
 /// The values of one call of a graph. Each is dropped after its last use.
@@ -170,20 +194,16 @@ impl Frame<'_> {
 }
 
 /// One run in progress.
-struct Run<'a> {
+struct Run<'a, H> {
     machine: &'a Machine,
+    host: &'a mut H,
     state: State,
     budget: Budget<'a>,
     depth: u64,
 }
 
-impl Run<'_> {
-    fn graph(
-        &mut self,
-        id: GraphId,
-        inputs: Vec<Tensor>,
-        observer: &mut dyn FnMut(NodeId, &[Tensor]),
-    ) -> Result<Vec<Tensor>, NodeError> {
+impl<H: Host> Run<'_, H> {
+    fn graph(&mut self, id: GraphId, inputs: Vec<Tensor>) -> Result<Vec<Tensor>, H::Error> {
         let graph = &self.machine.module[id];
         let mut frame = Frame {
             graph,
@@ -193,7 +213,7 @@ impl Run<'_> {
         frame.define(graph.inputs(), inputs, &mut self.budget);
         for (place, node) in graph.nodes().enumerate() {
             let results = self.node(graph, node, &frame.read(&node.inputs))?;
-            observer(NodeId(place), &results);
+            self.host.finished(id, NodeId(place));
             frame.release(&node.inputs, &mut self.budget);
             frame.define(&node.outputs, results, &mut self.budget);
         }
@@ -202,8 +222,8 @@ impl Run<'_> {
         Ok(outputs)
     }
 
-    fn node(&mut self, graph: &Graph, node: &Node, operands: &[&Tensor]) -> Result<Vec<Tensor>, NodeError> {
-        let here = |error: OpError| error.at(node.origin);
+    fn node(&mut self, graph: &Graph, node: &Node, operands: &[&Tensor]) -> Result<Vec<Tensor>, H::Error> {
+        let here = |error: OpError| H::Error::from(error.at(node.origin).into());
         match node.op {
             Op::ReadVariable(id) => Ok(vec![self.state.variables[id.0].clone()]),
             Op::AssignVariable(id) => {
@@ -225,6 +245,12 @@ impl Run<'_> {
             }
             Op::CallOnce(id) if std::mem::replace(&mut self.state.called[id.0], true) => Ok(Vec::new()),
             Op::CallOnce(id) => self.call(node, id, Vec::new()),
+            Op::Region(index) => {
+                for (operand, &id) in operands.iter().zip(&node.inputs) {
+                    check_type(operand, &graph[id].ty).map_err(here)?;
+                }
+                self.host.region(index, operands)
+            }
             _ => {
                 let declared: Vec<_> = node.outputs.iter().map(|&result| &graph[result].ty).collect();
                 ops::evaluate(&node.op, operands, &declared, &mut self.budget).map_err(here)
@@ -232,7 +258,7 @@ impl Run<'_> {
         }
     }
 
-    fn call(&mut self, caller: &Node, id: GraphId, arguments: Vec<Tensor>) -> Result<Vec<Tensor>, NodeError> {
+    fn call(&mut self, caller: &Node, id: GraphId, arguments: Vec<Tensor>) -> Result<Vec<Tensor>, H::Error> {
         /// The work of setting up one value or stepping over one node.
         const STEP: usize = 64;
         let callee = &self.machine.module[id];
@@ -240,8 +266,8 @@ impl Run<'_> {
         self.depth += 1;
         let allowed =
             self.budget.limits.check(Limit::Nesting, self.depth).and(self.budget.spend(work as u64));
-        allowed.map_err(|error| OpError::from(error).at(caller.origin))?;
-        let results = self.graph(id, arguments, &mut |_, _| {});
+        allowed.map_err(|error| RunError::Node(OpError::from(error).at(caller.origin)))?;
+        let results = self.graph(id, arguments);
         self.depth -= 1;
         results
     }

@@ -7,6 +7,7 @@ use fusenest_graph::{
 use crate::Error;
 use crate::error::mention;
 use crate::fold::Folder;
+use crate::partial;
 use crate::site::Site;
 
 pub(crate) struct Inference<'a> {
@@ -36,7 +37,15 @@ impl<'a> Inference<'a> {
     /// Adds a node, or the constants that it folds to.
     pub fn add(&mut self, mut site: Site, graph: &mut Graph) -> Result<Vec<ValueId>, Error> {
         let Some(shapes) = shapes(&site, graph)? else {
-            site.results.iter_mut().for_each(|result| result.shape_depends_on_data = true);
+            let sizes = partial::shape(&site, graph);
+            for result in &mut site.results {
+                result.set_sizes(sizes.clone());
+                if !result.shape_depends_on_data {
+                    self.limits
+                        .check_tensor(&result.ty)
+                        .map_err(|error| OpError::from(error).at(site.origin))?;
+                }
+            }
             return Ok(site.add_to(graph));
         };
         for (result, shape) in site.results.iter_mut().zip(shapes) {

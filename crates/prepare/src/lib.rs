@@ -22,6 +22,7 @@ mod fold;
 mod index;
 mod inference;
 mod lookup;
+mod partial;
 mod prune;
 mod site;
 mod specializer;

@@ -40,14 +40,8 @@ pub(crate) fn module(mut module: Module, entry: GraphId) -> Module {
         new_ids[old.0] = GraphId(new);
     }
     let mut graphs: Vec<_> = order.iter().map(|old| std::mem::take(&mut module.graphs[old.0])).collect();
-    for op in graphs.iter_mut().flat_map(Graph::ops_mut) {
-        match op {
-            Op::If { then: a, otherwise: b } | Op::While { condition: a, body: b } => {
-                (*a, *b) = (new_ids[a.0], new_ids[b.0]);
-            }
-            Op::CallOnce(callee) => *callee = new_ids[callee.0],
-            _ => {}
-        }
+    for callee in graphs.iter_mut().flat_map(Graph::ops_mut).flat_map(Op::callees_mut) {
+        *callee = new_ids[callee.0];
     }
     Module { graphs, ..module }
 }

@@ -67,7 +67,9 @@ fn element(graph: &Graph, mut value: ValueId, mut position: usize) -> Option<(Op
         if let Some(number) = number(value, position) {
             return Some((None, offset.checked_add(number)?));
         }
-        let Some(node) = producer(graph, value).filter(|_| graph[value].ty.quantization.is_none()) else {
+        let is_plain =
+            |node: &&Node| graph[value].ty.quantization.is_none() && !graph.has_dynamic_shape(node);
+        let Some(node) = producer(graph, value).filter(is_plain) else {
             break;
         };
         match (&node.op, &node.inputs[..]) {

@@ -133,8 +133,9 @@ impl Case {
                 instance.input_bytes_mut(index)?.copy_from_slice(input.bytes());
             }
             instance.run()?;
-            let output = |index| {
-                let view = instance.output_view(index)?;
+            let output = |index: usize| {
+                let (view, declared) = (instance.output_view(index)?, &program.outputs()[index]);
+                assert!(declared.shape_depends_on_data || declared.ty.shape == view.ty().shape);
                 Ok(Tensor::from_slice(view.ty().clone(), view.bytes())
                     .expect("a view is as large as its type"))
             };

@@ -10,6 +10,7 @@ mod check;
 mod data;
 mod dice;
 mod draft;
+mod dynamic;
 mod recipes;
 mod sketch;
 mod wild;

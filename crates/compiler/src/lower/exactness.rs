@@ -15,6 +15,7 @@ fn decides(graph: &Graph, node: &Node) -> bool {
         node.op,
         Op::Unary(UnaryOp::Floor | UnaryOp::Ceil | UnaryOp::Round | UnaryOp::Sign)
             | Op::Binary(BinaryOp::FloorDiv | BinaryOp::FloorMod, _)
+            | Op::Range
             | Op::DetectionPostProcess(_)
     );
     node.op.is_pure()
@@ -23,7 +24,7 @@ fn decides(graph: &Graph, node: &Node) -> bool {
 }
 
 /// For each node of `graph`, whether it must be exact.
-pub(super) fn exact_nodes(module: &Module, graph: &Graph, anything_decides: bool) -> Vec<bool> {
+pub(crate) fn exact_nodes(module: &Module, graph: &Graph, anything_decides: bool) -> Vec<bool> {
     // Floats that pass through variables or subgraphs are not followed.
     let may_escape = |node: &Node| anything_decides && !node.op.is_pure();
     let is_called = !std::ptr::eq(graph, &module.graphs[0]);
@@ -31,9 +32,11 @@ pub(super) fn exact_nodes(module: &Module, graph: &Graph, anything_decides: bool
         .nodes()
         .enumerate()
         .filter(|(_, node)| decides(graph, node) || may_escape(node) || (is_called && anything_decides));
-    graph.ancestors(roots.map(|(index, _)| NodeId(index)))
+    let returned = graph.exact_outputs.iter().filter_map(|&output| graph.producer(output));
+    graph.ancestors(roots.map(|(index, _)| NodeId(index)).chain(returned))
 }
 
-pub(super) fn anything_decides(module: &Module) -> bool {
-    module.graphs.iter().any(|graph| graph.nodes().any(|node| decides(graph, node)))
+pub(crate) fn anything_decides(module: &Module) -> bool {
+    let decides = |graph: &Graph| graph.nodes().any(|node| decides(graph, node));
+    module.graphs.iter().any(|graph| !graph.exact_outputs.is_empty() || decides(graph))
 }

@@ -15,7 +15,7 @@
 
 mod array;
 mod channels;
-mod exactness;
+pub(crate) mod exactness;
 mod notes;
 mod ops;
 mod reasons;

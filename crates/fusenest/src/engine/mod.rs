@@ -6,7 +6,8 @@ mod interpreted;
 use std::sync::Arc;
 use std::time::Duration;
 
-use fusenest_graph::{Module, TensorType, VariableId};
+use fusenest_compiler::{Partition, partition};
+use fusenest_graph::{Graph, Module, Node, Origin, TensorType, VariableId};
 use fusenest_runtime::with_default_float_mode;
 
 use self::compiled::{Compiled, CompiledInstance};
@@ -22,17 +23,39 @@ pub(crate) enum Engine {
 impl Engine {
     /// The compiler declines a module with [`Error::Unsupported`], and `Auto` then interprets it.
     pub fn new(module: &Arc<Module>, options: &Options) -> Result<Self, Error> {
-        let interpret = |fallback| Ok(Self::Interpreted(Interpreted::new(module, &options.limits, fallback)));
+        let interpret =
+            |fallback| Ok(Self::Interpreted(Interpreted::whole(module, &options.limits, fallback)));
         if options.backend == Backend::Interpreter {
             return interpret(None);
         }
-        match require_static_shapes(module).and_then(|()| Compiled::compile(module, options)) {
+        match Self::compile(module, options) {
             Err(Error::Unsupported(reason)) if options.backend == Backend::Auto => {
                 tracing::warn!("the whole model is interpreted: {reason}");
                 interpret(Some(reason))
             }
-            result => result.map(Self::Compiled),
+            result => result,
         }
+    }
+
+    /// Compiles all of a module, or the regions between the shapes that depend on data.
+    fn compile(module: &Arc<Module>, options: &Options) -> Result<Self, Error> {
+        let Some(origin) = first_dynamic_shape(module) else {
+            return Compiled::compile(module, options).map(Self::Compiled);
+        };
+        let Partition { host, regions } = tracing::debug_span!("partition").in_scope(|| partition(module));
+        if options.backend == Backend::Jit || regions.is_empty() {
+            return Err(Error::Unsupported(format!(
+                "{origin} cannot be compiled, because the shape of its result depends on the data"
+            )));
+        }
+        // The regions share the limit on memory.
+        let (mut compiled, mut rest) = (Vec::new(), options.clone());
+        for region in regions {
+            let region = Compiled::compile(&Arc::new(region), &rest)?;
+            rest.limits.memory_bytes = rest.limits.memory_bytes.saturating_sub(region.memory_bytes() as u64);
+            compiled.push(region);
+        }
+        Ok(Self::Interpreted(Interpreted::around(host, compiled, &options.limits)))
     }
 
     pub fn instantiate(&self) -> Result<Runner, Error> {
@@ -53,23 +76,18 @@ impl Engine {
     pub fn listing(&self, stage: Stage) -> Option<String> {
         match self {
             Self::Compiled(engine) => Some(with_default_float_mode(|| engine.listing(stage))),
-            Self::Interpreted(_) => None,
+            Self::Interpreted(engine) => with_default_float_mode(|| engine.listing(stage)),
         }
     }
 }
 
-fn require_static_shapes(module: &Module) -> Result<(), Error> {
-    for graph in &module.graphs {
-        if let Some(node) =
-            graph.nodes().find(|node| node.outputs.iter().any(|&id| graph[id].shape_depends_on_data))
-        {
-            let origin = node.origin;
-            return Err(Error::Unsupported(format!(
-                "{origin} cannot be compiled, because the shape of its result depends on the data"
-            )));
-        }
-    }
-    Ok(())
+/// The first operator that has a result whose shape depends on data.
+fn first_dynamic_shape(module: &Module) -> Option<Origin> {
+    let first = |graph: &Graph| {
+        let is_dynamic = |node: &&Node| node.outputs.iter().any(|&id| graph[id].shape_depends_on_data);
+        graph.nodes().find(is_dynamic).map(|node| node.origin)
+    };
+    module.graphs.iter().find_map(first)
 }
 
 /// What one instance owns.

@@ -173,6 +173,7 @@ impl Application<'_> {
             | Op::While { .. }
             | Op::CallOnce(_)
             | Op::Call(_)
+            | Op::Region(_)
             | Op::Unsupported { .. } => {
                 Err(OpError::Unsupported(format!("{op} is no function of its operands")).into())
             }

@@ -147,6 +147,7 @@ fn run(op: &Op, operands: &[&Tensor], results: &mut [Tensor]) -> Outcome {
         | Op::While { .. }
         | Op::CallOnce(_)
         | Op::Call(_)
+        | Op::Region(_)
         | Op::Unsupported { .. } => unreachable!("{op} shares its operand, or `infer` refuses it"),
     }
     Ok(())

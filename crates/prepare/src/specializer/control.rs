@@ -1,5 +1,7 @@
 //! Branches, loops and calls. Each call gets its own copy of the graphs that it calls.
 
+use std::iter::zip;
+
 use fusenest_graph::{DType, Graph, GraphId, Op, Origin, Source, Value, ValueId};
 
 use super::Specializer;
@@ -226,15 +228,15 @@ fn values(graph: &Graph, ids: &[ValueId]) -> Vec<Value> {
 
 fn take_shape(value: &mut Value, from: &Value) {
     value.ty.shape.clone_from(&from.ty.shape);
-    value.shape_depends_on_data = from.shape_depends_on_data;
+    value.set_sizes(from.sizes());
 }
 
 /// Lets `value` stand for `other` too, and tells whether that took a change.
 fn widen(value: &mut Value, other: &Value) -> bool {
-    let changes =
-        !value.shape_depends_on_data && (other.shape_depends_on_data || other.ty.shape != value.ty.shape);
-    value.shape_depends_on_data |= changes;
-    changes
+    let before = value.sizes();
+    let alike = before.clone().zip(other.sizes()).filter(|(own, other)| own.len() == other.len());
+    value.set_sizes(alike.map(|(own, other)| zip(own, other).map(|(a, b)| a.filter(|_| a == b)).collect()));
+    value.sizes() != before
 }
 
 fn check_condition(condition: &Value, site: &Site) -> Result<(), Error> {

@@ -191,6 +191,7 @@ fn elements(build: &mut ArrayBuilder, tables: &mut LookupTables, node: &Operatio
         | Op::While { .. }
         | Op::CallOnce(_)
         | Op::Call(_)
+        | Op::Region(_)
         | Op::Unsupported { .. } => Err(Unlowered::Invalid),
     };
     Ok(vec![result?])

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fusenest_compiler::{FallbackOperand, MeteredLoop};
-use fusenest_graph::{Limit, OpError, Tensor, VariableId};
+use fusenest_graph::{Limit, OpError, Tensor, ValueId, VariableId};
 use fusenest_interpreter::evaluate;
 use fusenest_kernel::{BufferId, Fault, Step};
 use fusenest_runtime::{Buffers, Host, Instance, RunError};
@@ -54,10 +54,36 @@ impl CompiledInstance {
     }
 
     pub fn run_profiled(&mut self, times: &mut [Duration]) -> Result<(), Error> {
+        self.run_within(&mut Spent::default(), times)
+    }
+
+    /// Runs a region on copies of its operands, as a part of the interpreter's run.
+    pub fn call(
+        &mut self,
+        operands: &[&Tensor],
+        spent: &mut Spent,
+        times: &mut [Duration],
+    ) -> Result<Vec<Tensor>, Error> {
+        for (position, operand) in operands.iter().enumerate() {
+            self.input_mut(position).copy_from_slice(operand.bytes());
+        }
+        spent.work = spent.work.saturating_add(self.shared.work);
+        self.shared.settings.limits.check(Limit::Work, spent.work).map_err(Error::limit)?;
+        self.run_within(spent, times)?;
+        let graph = &self.shared.module.graphs[0];
+        let result = |(position, &id): (usize, &ValueId)| {
+            let ty = &graph[id].ty;
+            Tensor::from_slice(ty.clone(), self.output(position))
+                .ok_or_else(|| Error::out_of_memory(ty.bytes()))
+        };
+        graph.outputs.iter().enumerate().map(result).collect()
+    }
+
+    fn run_within(&mut self, spent: &mut Spent, times: &mut [Duration]) -> Result<(), Error> {
         for (buffer, copy) in &mut self.saved {
             self.instance.buffer(*buffer).clone_into(copy);
         }
-        self.instance.run(&mut Run { shared: &self.shared, iterations: 0, work: 0 }, times).map_err(|error| {
+        self.instance.run(&mut Run { shared: &self.shared, spent }, times).map_err(|error| {
             self.saved
                 .iter()
                 .for_each(|(buffer, copy)| self.instance.buffer_mut(*buffer).copy_from_slice(copy));
@@ -107,11 +133,17 @@ impl Shared {
     }
 }
 
-/// What one run has used of its limits.
-struct Run<'a> {
-    shared: &'a Shared,
+/// What compiled code has used of its limits in one run.
+#[derive(Default)]
+pub(crate) struct Spent {
     iterations: u64,
     work: u64,
+}
+
+/// One run in progress.
+struct Run<'a> {
+    shared: &'a Shared,
+    spent: &'a mut Spent,
 }
 
 impl Host for Run<'_> {
@@ -154,10 +186,11 @@ impl Host for Run<'_> {
             return Ok(());
         };
         let limits = &self.shared.settings.limits;
-        (self.iterations, self.work) = (self.iterations + 1, self.work.saturating_add(work));
+        self.spent.iterations += 1;
+        self.spent.work = self.spent.work.saturating_add(work);
         let within = limits
-            .check(Limit::LoopIterations, self.iterations)
-            .and_then(|()| limits.check(Limit::Work, self.work));
+            .check(Limit::LoopIterations, self.spent.iterations)
+            .and_then(|()| limits.check(Limit::Work, self.spent.work));
         within.map_err(|error| Error::in_run(OpError::from(error).at(origin)))
     }
 }

@@ -13,12 +13,11 @@ use fusenest_interpreter::initial_contents;
 use fusenest_kernel::Step as PlanStep;
 use fusenest_runtime::{Executable, LoadError};
 
-pub(crate) use self::instance::CompiledInstance;
+pub(crate) use self::instance::{CompiledInstance, Spent};
 use crate::{Backend, Error, Isa, Options, Reason, Report, Stage, Step};
 
 /// A module's machine code, weights and plan.
 pub(crate) struct Compiled {
-    module: Arc<Module>,
     machine: Machine,
     shared: Arc<Shared>,
     report: Report,
@@ -27,12 +26,15 @@ pub(crate) struct Compiled {
 /// What every instance needs.
 struct Shared {
     executable: Arc<Executable>,
+    module: Arc<Module>,
     settings: Settings,
     steps: Vec<StepInfo>,
     interface: Interface,
     notes: Notes,
     /// Each variable after a reset.
     initial: Vec<Tensor>,
+    /// The work of all steps, each taken once.
+    work: u64,
 }
 
 impl Compiled {
@@ -55,8 +57,18 @@ impl Compiled {
         let executable = Arc::new(Executable::new(plan, &machine, options.threads).map_err(not_loaded)?);
         let initial = module.variables.iter().map(initial_contents).collect::<Result<_, _>>();
         let initial = initial.map_err(|cause| Error::in_model(&cause, &cause))?;
-        let shared = Shared { executable, settings, steps, interface, notes, initial };
-        Ok(Self { module: Arc::clone(module), machine, report: shared.report(), shared: Arc::new(shared) })
+        let work = steps.iter().map(|step| step.products + step.bytes).fold(0, u64::saturating_add);
+        let shared = Shared {
+            executable,
+            module: Arc::clone(module),
+            settings,
+            steps,
+            interface,
+            notes,
+            initial,
+            work,
+        };
+        Ok(Self { machine, report: shared.report(), shared: Arc::new(shared) })
     }
 
     pub fn instantiate(&self) -> Result<CompiledInstance, Error> {
@@ -67,6 +79,13 @@ impl Compiled {
         &self.report
     }
 
+    /// The bytes that it and one instance take.
+    pub fn memory_bytes(&self) -> usize {
+        self.report.packed_weight_bytes
+            + self.report.arena_bytes
+            + self.shared.executable.plan().interface_bytes
+    }
+
     /// The text of any stage but [`Stage::Graph`].
     pub fn listing(&self, stage: Stage) -> String {
         let plan = self.shared.executable.plan();
@@ -75,7 +94,7 @@ impl Compiled {
             _ => self.machine.assembly(kernel).unwrap_or_else(|error| error.to_string()),
         };
         match stage {
-            Stage::Loops => fusenest_compiler::loops(&self.module, &self.shared.settings)
+            Stage::Loops => fusenest_compiler::loops(&self.shared.module, &self.shared.settings)
                 .unwrap_or_else(|error| error.to_string()),
             Stage::Kernels => plan.to_string(),
             _ => plan
