@@ -14,6 +14,7 @@ import sys
 import tempfile
 import zlib
 from collections import Counter
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -30,7 +31,8 @@ def consult(form: Form, case: Case, numerics: str) -> list[Array] | str:
     """The oracle's outputs, or why it has none. It declares the results' shapes, for TFLite Micro."""
     outputs: list[Array] | str = "only TFLite Micro has this form"
     if not case.micro_only:
-        outputs = oracles.expected(oracles.litert, case.model(form.operator), case.inputs())
+        litert = partial(oracles.litert, optimized=case.optimized)
+        outputs = oracles.expected(litert, case.model(form.operator), case.inputs())
         if isinstance(outputs, str):
             return outputs
         for result, output in zip(case.results, outputs, strict=True):

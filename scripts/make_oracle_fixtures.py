@@ -20,7 +20,7 @@ from operators.case import RUNS, Array
 
 FOLDER = Path(__file__).parent.parent / "tests/fixtures/oracle"
 # Operators whose arithmetic differs with every type.
-EVERY_KIND = "^(add|mul|quantize|softmax|logistic|tanh|mean|resize_bilinear)-|conv|connected|matmul|lstm|svdf"
+EVERY_KIND = "^(add|mul|quantize|softmax|logistic|tanh|mean|resize_bilinear)-|conv|connected|matmul|lstm|svdf|block"
 MICRO = "(connected|lstm|svdf)-int(8|16|8_state)$|zero_point|bias_type"
 
 

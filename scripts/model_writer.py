@@ -53,6 +53,16 @@ class ModelWriter:
         self.model.buffers.append(table("Buffer", data=np.frombuffer(data.tobytes(), np.uint8)))
         return index
 
+    def blockwise(self, name: str, data: NDArray[Any], scales: NDArray[Any]) -> int:
+        """A matrix of int4, with a scale for each block of a row."""
+        nibbles = data.astype(np.uint8).reshape(-1, 2) & 15
+        index, size = self.constant(name, nibbles[:, 0] | nibbles[:, 1] << 4), data.size // scales.size
+        details = table("BlockwiseQuantization", scales=self.constant("scales", scales), zeroPoints=-1, blockSize=size)
+        tensor, kind = self.graph.tensors[index], schema.QuantizationDetails.BlockwiseQuantization
+        tensor.type, tensor.shape = schema.TensorType.INT4, list(data.shape)
+        tensor.quantization = table("QuantizationParameters", detailsType=kind, details=details)
+        return index
+
     def operator(self, name: str, inputs: list[int], outputs: list[int], options: Any = None) -> None:
         """A name that the schema lacks makes a custom operator."""
         code = getattr(schema.BuiltinOperator, name, None)

@@ -28,6 +28,8 @@ class Tensor:
     data: Array | None = None
     role: str = "result"
     axis: int = 0
+    # With these, a constant is stored as int4.
+    block_scales: Array | None = None
 
     @property
     def scale(self) -> Any:
@@ -59,6 +61,8 @@ class Case:
     custom_options: bytes | None = None
     # LiteRT lacks the form, and may not notice. The results' shapes are given.
     micro_only: bool = False
+    # LiteRT's reference kernels lack the form, so its optimized ones are asked.
+    optimized: bool = False
 
     def inputs(self) -> list[Array]:
         return [x.data for x in self.operands if x and x.role == "input" and x.data is not None]
@@ -70,7 +74,9 @@ class Case:
             if x is None:
                 return -1
             name = f"t{len(writer.graph.tensors)}"
-            if x.role == "constant" and x.data is not None:
+            if x.block_scales is not None and x.data is not None:
+                index = writer.blockwise(name, x.data, x.block_scales)
+            elif x.role == "constant" and x.data is not None:
                 index = writer.constant(name, x.data, x.quantization)
             else:
                 index = writer.tensor(name, x.dtype, x.shape, x.quantization)

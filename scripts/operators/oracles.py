@@ -15,8 +15,9 @@ from .case import RUNS, Array
 Runtime = Callable[[bytes, list[Array]], Iterator[list[Array]]]
 
 
-def litert(model: bytes, inputs: list[Array]) -> Iterator[list[Array]]:
-    interpreter = Interpreter(model_content=model, experimental_op_resolver_type=OpResolverType.BUILTIN_REF)
+def litert(model: bytes, inputs: list[Array], optimized: bool = False) -> Iterator[list[Array]]:
+    kernels = OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES if optimized else OpResolverType.BUILTIN_REF
+    interpreter = Interpreter(model_content=model, experimental_op_resolver_type=kernels)
     interpreter.allocate_tensors()
     interpreter.reset_all_variables()
     for run in range(RUNS):

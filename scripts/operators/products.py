@@ -7,7 +7,7 @@ import numpy as np
 from ai_edge_litert.schema_py_generated import TensorType
 from model_writer import table
 
-from .case import QUANTIZED, Case, Draw, Tensor, forms
+from .case import QUANTIZED, RUNS, Case, Draw, Tensor, forms, given
 
 KINDS = f"float32 hybrid {QUANTIZED}"
 TOLERANCE = 1e-5
@@ -99,6 +99,19 @@ def fully_connected(draw: Draw, _: str, kind: str) -> Case:
         asymmetricQuantizeInputs=draw.chance(),
     )
     return Case([x, w, b if draw.chance(0.7) else None], [y], options, TOLERANCE)
+
+
+@forms("FULLY_CONNECTED EMBEDDING_LOOKUP", "blockwise")
+def blockwise(draw: Draw, operator: str, _: str) -> Case:
+    rows, blocks = 4 * draw.size(), draw.integer(1, 2 if draw.small else 5)
+    depth = blocks * (32 if draw.small else draw.choice(32, 64))
+    w = Tensor("int8", [rows, depth], None, draw.rng.integers(-8, 8, (rows, depth)), "constant")
+    w.block_scales = draw.rng.uniform(0.01, 0.2, (rows, blocks)).astype("float16")
+    if operator == "EMBEDDING_LOOKUP":
+        return Case([given(draw.rng.integers(0, rows, (RUNS, draw.size())).astype("int32")), w], [Tensor("float32")])
+    x = draw.input("float32", [1, draw.size(), depth])
+    options = table("FullyConnectedOptions", keepNumDims=draw.chance(), asymmetricQuantizeInputs=draw.chance())
+    return Case([x, w, bias(draw, x, w, rows) if draw.chance() else None], [x.like()], options, optimized=True)
 
 
 @forms("BATCH_MATMUL", "float32 hybrid int8 int16")

@@ -155,9 +155,10 @@ pub(crate) fn macs(graph: &Graph, node: &Node) -> u64 {
     };
     let output = shape(node.outputs.first());
     let (positions, per_position) = match &node.op {
-        Op::Conv { .. } | Op::DepthwiseConv { .. } | Op::FullyConnected { .. } => {
-            (rows(output), count(input(1)))
-        }
+        Op::Conv { .. }
+        | Op::DepthwiseConv { .. }
+        | Op::FullyConnected { .. }
+        | Op::BlockwiseFullyConnected { .. } => (rows(output), count(input(1))),
         Op::TransposeConv { .. } => (rows(input(0)), count(input(1))),
         Op::BatchMatMul { transpose_a, .. } => {
             let depth = input(0).iter().nth_back(usize::from(*transpose_a));

@@ -116,6 +116,9 @@ pub enum Op {
     TransposeConv { window: Window, product: Product },
     /// `x, weights [co, k], bias?`; `x` is viewed as rows of `k`.
     FullyConnected { keep_dims: bool, product: Product },
+    /// `x, weights [co, k], scales [co, blocks], bias?`: the same for floats and int8 weights that have a scale for
+    /// each block of a row. [`BlockwiseSum`](crate::quant::BlockwiseSum) has the arithmetic.
+    BlockwiseFullyConnected { keep_dims: bool, activation: Activation },
     /// `a, b`, with their leading axes broadcast.
     BatchMatMul { transpose_a: bool, transpose_b: bool, product: Product },
     /// `x [n, h, w, c]`.

@@ -173,6 +173,11 @@ impl Tensor {
         &mut bytemuck::cast_slice_mut(words)[..self.ty.bytes() / size_of::<T>()]
     }
 
+    /// The element at `index` of a float32 or float16 tensor.
+    pub fn float(&self, index: usize) -> f32 {
+        if self.ty.dtype == DType::F16 { self.view::<f16>()[index].into() } else { self.view()[index] }
+    }
+
     /// The elements of an integer or boolean tensor, widened. Other types have none.
     pub fn integers(&self) -> Vec<i64> {
         fn widen<T: Element + Into<i64>>(tensor: &Tensor) -> Vec<i64> {

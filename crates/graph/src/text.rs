@@ -135,6 +135,9 @@ impl Op {
             | Self::DepthwiseConv { window, product }
             | Self::TransposeConv { window, product } => o.window(window).product(product),
             Self::FullyConnected { keep_dims, product } => o.flag("keep_dims", keep_dims).product(product),
+            Self::BlockwiseFullyConnected { keep_dims, activation } => {
+                o.flag("keep_dims", keep_dims).activation(activation)
+            }
             Self::BatchMatMul { transpose_a, transpose_b, product } => {
                 o.flag("transpose_a", transpose_a).flag("transpose_b", transpose_b).product(product)
             }

@@ -19,7 +19,9 @@ pub fn work(op: &Op, operands: &[&TensorType], results: &[&TensorType]) -> u64 {
         Op::TransposeConv { .. } => {
             product(&[operands[0].elements(), operands[1].elements() / operands[1].shape[3]])
         }
-        Op::FullyConnected { .. } => product(&[written, operands[1].shape[1]]),
+        Op::FullyConnected { .. } | Op::BlockwiseFullyConnected { .. } => {
+            product(&[written, operands[1].shape[1]])
+        }
         Op::BatchMatMul { transpose_a, .. } => {
             product(&[written, geometry::matrix(&operands[0].shape, *transpose_a).1])
         }

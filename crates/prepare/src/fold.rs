@@ -43,6 +43,9 @@ impl<'a> Folder<'a> {
             return Some(vec![sizes(&operand.ty.shape, result.clone())?]);
         }
         let contents: Vec<_> = operands.iter().map(|operand| operand.contents).collect::<Option<_>>()?;
+        if let (Op::Reshape | Op::Squeeze { .. } | Op::ExpandDims, &[result]) = (op, results) {
+            return Some(vec![contents[0].reinterpreted(result.clone())?]);
+        }
         let types: Vec<_> = operands.iter().map(|operand| operand.ty).collect();
         let steps = work(op, &types, results);
         let total =
@@ -59,13 +62,9 @@ impl<'a> Folder<'a> {
         // A division by zero may lie in a branch that is never taken: that is for a run to report.
         let tensors = evaluate(op, &contents, results, self.limits).ok()?;
         let recipe = Recipe { op, operands: &contents, results };
-        let identified = |(index, tensor): (usize, Tensor)| match op {
-            Op::Reshape | Op::Squeeze { .. } | Op::ExpandDims => {
-                contents[0].reinterpreted(tensor.ty().clone())
-            }
-            _ => Some(tensor.identified_as(ConstantId::derived(&(&recipe, index)))),
-        };
-        tensors.into_iter().enumerate().map(identified).collect()
+        let identified =
+            |(index, tensor): (usize, Tensor)| tensor.identified_as(ConstantId::derived(&(&recipe, index)));
+        Some(tensors.into_iter().enumerate().map(identified).collect())
     }
 }
 

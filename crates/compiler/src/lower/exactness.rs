@@ -16,6 +16,7 @@ fn decides(graph: &Graph, node: &Node) -> bool {
         Op::Unary(UnaryOp::Floor | UnaryOp::Ceil | UnaryOp::Round | UnaryOp::Sign)
             | Op::Binary(BinaryOp::FloorDiv | BinaryOp::FloorMod, _)
             | Op::Range
+            | Op::BlockwiseFullyConnected { .. }
             | Op::DetectionPostProcess(_)
     );
     node.op.is_pure()

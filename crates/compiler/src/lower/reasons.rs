@@ -46,6 +46,8 @@ pub enum Unlowered {
     DataDependent,
     #[error("its axes or offsets are computed at run time")]
     ComputedParameters,
+    #[error("its weights are in blocks, and are computed at run time")]
+    ComputedBlocks,
     #[error("it reads an empty operand")]
     EmptyOperand,
     #[error("it must be exact, and its weights may not be finite")]

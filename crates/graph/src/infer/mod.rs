@@ -160,6 +160,7 @@ impl Application<'_> {
             Op::DepthwiseConv { window, .. } => self.depthwise_conv(window),
             Op::TransposeConv { window, .. } => self.transpose_conv(window),
             Op::FullyConnected { keep_dims, .. } => self.fully_connected(keep_dims),
+            Op::BlockwiseFullyConnected { keep_dims, .. } => self.blockwise_fully_connected(keep_dims),
             Op::BatchMatMul { transpose_a, transpose_b, .. } => self.batch_matmul(transpose_a, transpose_b),
 
             Op::Lstm(ref lstm) => return self.lstm(lstm),
@@ -262,7 +263,7 @@ fn arity(op: &Op) -> (RangeInclusive<usize>, RangeInclusive<usize>) {
         | Op::UpdateAt { .. }
         | Op::Range
         | Op::DetectionPostProcess(_) => 3..=3,
-        Op::TransposeConv { .. } => 3..=4,
+        Op::TransposeConv { .. } | Op::BlockwiseFullyConnected { .. } => 3..=4,
         Op::StridedSlice(_) | Op::OneHot { .. } => 4..=4,
         Op::Svdf { .. } => 4..=5,
         Op::Lstm(lstm) => listed(lstm.present),

@@ -1,7 +1,7 @@
 //! Rules for convolutions and matrix products.
 
 use super::{Application, Rule, types};
-use crate::DType::{self, F32, I8, I16, I32, I64, U8};
+use crate::DType::{self, F16, F32, I8, I16, I32, I64, U8};
 use crate::error::require;
 use crate::geometry;
 use crate::op::Window;
@@ -87,9 +87,34 @@ impl Application<'_> {
     }
 
     pub(super) fn fully_connected(&self, keep_dims: bool) -> Rule {
-        let x = self.x();
-        let [outputs, depth] = self.sizes(1, "the weights")?;
+        let weights = self.sizes(1, "the weights")?;
         self.product_types(0, Some(2))?;
+        self.rows_times(weights, keep_dims)
+    }
+
+    pub(super) fn blockwise_fully_connected(&self, keep_dims: bool) -> Rule {
+        let ([outputs, depth], [rows, blocks]) =
+            (self.sizes(1, "the weights")?, self.sizes(2, "the scales")?);
+        types::one_of("the data for weights in blocks", self.x(), &[F32])?;
+        types::keeps(self.x(), self.result())?;
+        types::one_of("the weights", self.ty(1), &[I8])?;
+        types::one_of("the scales", self.ty(2), &[F16, F32])?;
+        require!(
+            rows == outputs && blocks > 0 && depth.is_multiple_of(blocks),
+            "weights of shape {:?} cannot have scales of shape {:?}",
+            [outputs, depth],
+            [rows, blocks]
+        );
+        if self.operands.len() > 3 {
+            types::one_of("the bias", self.ty(3), &[F32])?;
+            self.holds(3, "the bias", outputs)?;
+        }
+        self.rows_times([outputs, depth], keep_dims)
+    }
+
+    /// The shape that the rows of the data give with weights of this shape.
+    fn rows_times(&self, [outputs, depth]: [usize; 2], keep_dims: bool) -> Rule {
+        let x = self.x();
         self.weights_suit(
             depth > 0 && x.elements().is_multiple_of(depth) && (!keep_dims || x.shape.last() == Some(&depth)),
         )?;

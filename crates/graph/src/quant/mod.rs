@@ -4,6 +4,7 @@
 //! [`infer`](crate::infer) has accepted.
 
 mod binary;
+mod blockwise;
 mod product;
 mod recurrent;
 mod reduce;
@@ -11,6 +12,7 @@ mod softmax;
 mod tables;
 
 pub use binary::{Add, Compare, Div, IntegerBinary, Mul, Prelu, Shifted, SquaredDifference, Term};
+pub use blockwise::{BlockwiseSum, sum_of_blocks, sum_of_weights};
 pub use product::{Contraction, DynamicRange, HybridProduct, IntegerProduct};
 pub use recurrent::{IntegerGate, IntegerLstm, IntegerSvdf, LayerNorm};
 pub use reduce::{L2Fraction, mean, product_step, sum};

@@ -1,6 +1,7 @@
 //! The operators. Each function gets checked operands, and results that have their shapes and are zeroed.
 
 mod binary;
+mod blockwise;
 mod convert;
 mod detection;
 mod image;
@@ -130,6 +131,9 @@ fn run(op: &Op, operands: &[&Tensor], results: &mut [Tensor]) -> Outcome {
         | Op::TransposeConv { .. }
         | Op::FullyConnected { .. }
         | Op::BatchMatMul { .. } => product::contract(op, operands, out)?,
+        Op::BlockwiseFullyConnected { activation, .. } => {
+            blockwise::fully_connected(operands, activation, out)?
+        }
 
         Op::Lstm(ref options) => lstm::lstm(options, operands, results)?,
         Op::Svdf { rank, activation, asymmetric_inputs } => {

@@ -19,6 +19,7 @@ pub const RECIPES: &[Recipe] = &[
     transpose_conv,
     fully_connected,
     fully_connected,
+    blockwise_fully_connected,
     batch_matmul,
     pool,
     pool,
@@ -151,6 +152,23 @@ fn fully_connected(d: &mut Draft) -> Option<ValueId> {
     let rounding = d.dice.pick(&[Rounding::Float, Rounding::Float, layer.product.rounding]);
     let op = Op::FullyConnected { keep_dims, product: Product { rounding, ..layer.product } };
     layer.apply(d, op, x, None)
+}
+
+fn blockwise_fully_connected(d: &mut Draft) -> Option<ValueId> {
+    let (blocks, block_size) = (d.dice.within(1..=4), d.dice.pick(&[1, 3, 8, 32, 32]));
+    let (rows, channels, depth) = (d.dice.within(1..=9), d.dice.size(), blocks * block_size);
+    let x = d.alike(DType::F32, vec![1, rows, depth]);
+    let scales = TensorType::new(d.dice.pick(&[DType::F16, DType::F32]), [channels, blocks]);
+    let mut operands = vec![
+        x,
+        d.source(TensorType::new(DType::I8, [channels, depth]), Contents::Between(-8, 7), true),
+        d.source(scales, Contents::Tame, true),
+    ];
+    if d.dice.flip() {
+        operands.push(d.weights(TensorType::new(DType::F32, [channels]), Contents::Tame));
+    }
+    let op = Op::BlockwiseFullyConnected { keep_dims: d.dice.flip(), activation: d.dice.activation() };
+    d.apply(op, &operands, TensorType::new(DType::F32, []))
 }
 
 fn batch_matmul(d: &mut Draft) -> Option<ValueId> {

@@ -160,7 +160,16 @@ fn weighted(d: &mut Draw) -> Node {
     let [n, k, c] = [d.size(), d.size(), d.size()].map(|size| size.min(7));
     let (image, bias, wide) =
         (d.tensor(t, &[n, 3, 3, k]), d.tensor(b, &[c]), if t == F32 { F32 } else { I16 });
-    match d.below(9) {
+    match d.below(10) {
+        9 => {
+            let (scales, blocks) = (d.pick(&[F32, DType::F16]), d.pick(&[1, 2, k]));
+            let operands = vec![image, d.tensor(w, &[c, k]), d.tensor(scales, &[c, blocks]), bias];
+            (
+                Op::BlockwiseFullyConnected { keep_dims: flag, activation: product.activation },
+                operands,
+                vec![t],
+            )
+        }
         0 => (Op::Conv { window, product }, vec![image, d.tensor(w, &[c, 2, 2, k]), bias], vec![t]),
         1 => (Op::DepthwiseConv { window, product }, vec![image, d.tensor(w, &[1, 2, 2, c]), bias], vec![t]),
         2 => {

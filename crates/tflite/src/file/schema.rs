@@ -25,7 +25,8 @@ tables! {
         OPTIONS_2 = 12,
     }
     operator_code { SHORT_CODE = 0, CUSTOM_NAME = 1, CODE = 3 }
-    quantization { SCALES = 2, ZERO_POINTS = 3, DETAILS_TYPE = 4, AXIS = 6 }
+    quantization { SCALES = 2, ZERO_POINTS = 3, DETAILS_TYPE = 4, DETAILS = 5, AXIS = 6 }
+    blockwise { SCALES = 0, ZERO_POINTS = 1, BLOCK_SIZE = 2, BLOCK_SHAPE = 3 }
     sparsity { TRAVERSAL_ORDER = 0, BLOCK_MAP = 1, LEVELS = 2 }
     sparse_level { FORMAT = 0, DENSE_SIZE = 1, SEGMENTS_TYPE = 2, INDICES_TYPE = 4 }
     signature { INPUTS = 0, OUTPUTS = 1, KEY = 2, SUBGRAPH = 4 }

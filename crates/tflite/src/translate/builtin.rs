@@ -85,6 +85,9 @@ impl Builder<'_, '_> {
     }
 
     fn embedding_lookup(&mut self, operator: &Operator) -> Result<(Op, Vec<ValueId>), Refusal> {
+        if let Some(table) = self.blockwise_weights(operator)? {
+            return self.blockwise_lookup(operator, table);
+        }
         let [indices, table] = operator.exactly()?;
         let gather = Op::Gather { axis: 0, batch_dims: 0 };
         let mut operands = self.operands(&[table, indices])?;

@@ -1,5 +1,6 @@
 //! From the file's tables to a module.
 
+mod blockwise;
 mod builtin;
 mod constants;
 mod control;

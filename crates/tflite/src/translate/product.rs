@@ -11,6 +11,11 @@ use crate::file::schema::type_name;
 impl Builder<'_, '_> {
     pub(super) fn product(&mut self, operator: &Operator) -> Result<(Op, Vec<ValueId>), Refusal> {
         let name = operator.code.name;
+        if name == "FULLY_CONNECTED"
+            && let Some(weights) = self.blockwise_weights(operator)?
+        {
+            return self.blockwise_fully_connected(operator, weights);
+        }
         let inputs = match (name, operator.given_inputs()) {
             ("TRANSPOSE_CONV", [shape, weights, x, bias @ ..]) => [&[*x, *weights, *shape], bias].concat(),
             (_, inputs) => inputs.to_vec(),
@@ -72,7 +77,7 @@ fn accumulation(operator: &Operator, data: Option<DType>, bias: Option<DType>) -
     Ok(Product { activation: Activation::None, rounding, narrow_sum, ..Product::default() })
 }
 
-fn product_op(operator: &Operator, product: Product) -> Result<Op, Refusal> {
+pub(super) fn product_op(operator: &Operator, product: Product) -> Result<Op, Refusal> {
     Ok(match operator.code.name {
         "CONV_2D" => {
             use conv::*;

@@ -11,6 +11,10 @@ use crate::error::{ImportError, Result, TensorLabel};
 use crate::file::schema::{self, buffer, quantization, tensor};
 use crate::file::{File, Table, Tables};
 
+/// The kinds of a quantization's details. Those for a vendor's own use stand beside ordinary parameters.
+const CUSTOM_DETAILS: u8 = 1;
+const BLOCKWISE_DETAILS: u8 = 2;
+
 /// One of a subgraph's tensors.
 pub(super) struct Declaration<'a> {
     pub index: usize,
@@ -19,6 +23,8 @@ pub(super) struct Declaration<'a> {
     pub data: &'a [u8],
     pub encoding: Encoding,
     pub sparsity: Option<Table<'a>>,
+    /// The parameters of weights that have a scale for each block of a row.
+    pub blockwise: Option<Table<'a>>,
     pub is_variable: bool,
 }
 
@@ -51,7 +57,7 @@ impl Declaration<'_> {
     /// Why no operator can use this tensor, if none can.
     pub fn obstacle(&self) -> Option<String> {
         match self.encoding {
-            Encoding::Plain | Encoding::Packed { .. } => None,
+            Encoding::Plain | Encoding::Packed { .. } => self.blockwise.map(|_| format!("{} is quantized in blocks, as only the weights of FULLY_CONNECTED and EMBEDDING_LOOKUP may be", self.label())),
             Encoding::ForeignType(name) => Some(format!("{} has type {name}", self.label())),
             Encoding::ForeignStorage(how) => Some(format!("{} {how}", self.label())),
         }
@@ -108,13 +114,23 @@ impl<'a> Declarer<'a> {
         let shape: Vec<_> = sizes.iter().map(|size| size.unsigned_abs() as usize).collect();
 
         let parameters = table.table(tensor::QUANTIZATION)?;
-        let (dtype, encoding) = match self.foreign_storage(table, parameters)? {
+        let details = parameters.map_or(Ok(0), |table| table.get::<u8>(quantization::DETAILS_TYPE))?;
+        let blockwise = match parameters {
+            Some(parameters) if (self.format, details) == (Format::Tflite, BLOCKWISE_DETAILS) => {
+                parameters.table(quantization::DETAILS)?
+            }
+            _ => None,
+        };
+        let has_foreign_details = details > CUSTOM_DETAILS && blockwise.is_none();
+        let (dtype, encoding) = match self.foreign_storage(table, has_foreign_details)? {
             Some(how) => (DType::Opaque, Encoding::ForeignStorage(how)),
             None => element_type(schema::type_name(table.get(tensor::TYPE)?), !data.is_empty()),
         };
         let mut ty = TensorType::new(dtype, shape);
         // Converters leave parameters on float tensors, where they mean nothing.
-        if let Some(parameters) = parameters.filter(|_| dtype.integer_range().is_some()) {
+        if let Some(parameters) =
+            parameters.filter(|_| dtype.integer_range().is_some() && blockwise.is_none())
+        {
             let key = (parameters.identity(), ty.rank() == 1);
             ty.quantization = match self.quantizations.get(&key) {
                 Some(known) => known.clone(),
@@ -131,6 +147,7 @@ impl<'a> Declarer<'a> {
             data,
             encoding,
             sparsity: table.table(tensor::SPARSITY)?,
+            blockwise,
             is_variable: table.get(tensor::IS_VARIABLE)?,
         })
     }
@@ -147,11 +164,9 @@ impl<'a> Declarer<'a> {
         Ok(name)
     }
 
-    fn foreign_storage(&self, table: Table, parameters: Option<Table>) -> Result<Option<&'static str>> {
-        // Details of type 1 are for a vendor's own use, beside ordinary parameters.
-        let details = parameters.map_or(Ok(0), |table| table.get::<u8>(quantization::DETAILS_TYPE))?;
+    fn foreign_storage(&self, table: Table, has_foreign_details: bool) -> Result<Option<&'static str>> {
         Ok(match self.format {
-            _ if details > 1 => Some("is quantized in blocks or along several axes"),
+            _ if has_foreign_details => Some("is quantized along several axes, or in Circle's blocks"),
             Format::Tflite if table.get::<u32>(tensor::TFLITE_EXTERNAL_BUFFER)? != 0 => {
                 Some("has its contents in another file")
             }

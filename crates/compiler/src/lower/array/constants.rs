@@ -16,6 +16,8 @@ const SEARCHED_ELEMENTS: usize = 1 << 12;
 pub(in crate::lower) enum Derivation {
     /// Bytes less their zero points, which take turns for a `run` of bytes each.
     Centered { source: ConstantId, is_signed: bool, zero_points: Vec<i32>, run: usize },
+    /// The scales of weights in blocks, transposed, and what each channel's weights add up to.
+    Blockwise { weights: ConstantId, scales: ConstantId, channels: usize, blocks: usize },
     /// Matrices, one below the other.
     Joined(Vec<ConstantId>),
     /// The Winograd transform of the windows that these strides and channels reach from `offset`.

@@ -11,6 +11,7 @@
 mod approximate;
 mod arithmetic;
 mod binary;
+mod blockwise;
 mod convert;
 mod exact;
 mod fixed_point;
@@ -170,6 +171,7 @@ fn elements(build: &mut ArrayBuilder, tables: &mut LookupTables, node: &Operatio
         }
         Op::TransposeConv { window, .. } => product::transposed_convolution(build, node, window),
         Op::FullyConnected { .. } => product::fully_connected(build, node),
+        Op::BlockwiseFullyConnected { activation, .. } => blockwise::fully_connected(build, node, activation),
         Op::BatchMatMul { transpose_a, transpose_b, .. } => {
             product::batch_matmul(build, node, [transpose_a, transpose_b])
         }

@@ -105,3 +105,10 @@ pub(super) fn scale_to_floats(
             .clamp(hybrid.bounds)
     })
 }
+
+/// The zero points that an asymmetric [`quantize_rows`] has taken off, as `I32`.
+pub(in crate::lower::ops) fn row_zero_points(build: &mut ArrayBuilder, x: Array) -> Array {
+    let ends = [Binary::Min, Binary::Max].map(|op| row_end(build, x.clone(), op));
+    let zero_points = build.map(ends, |ends| zero_point(ends));
+    build.share(zero_points)
+}

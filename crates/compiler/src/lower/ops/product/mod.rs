@@ -8,7 +8,7 @@ mod scale;
 mod weights;
 
 pub(super) use convolution::{convolution, transposed_convolution};
-pub(super) use hybrid::quantize_rows;
+pub(super) use hybrid::{quantize_rows, row_zero_points};
 pub(super) use matrix::{batch_matmul, fully_connected};
 
 use fusenest_graph::quant::{Contraction, IntegerProduct};

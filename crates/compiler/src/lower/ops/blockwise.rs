@@ -1,0 +1,73 @@
+//! Fully connected layers whose weights have a scale for each block of a row, as [`BlockwiseSum`] describes.
+//!
+//! A contraction gives each block's integer sum, and a reduction adds those up as floats. Both have their lanes along
+//! the output channels, so the reference's order costs nothing.
+
+use fusenest_graph::op::Activation;
+use fusenest_graph::quant::{self, BlockwiseSum};
+use fusenest_graph::{DType, Tensor};
+use fusenest_kernel::{Binary, Lane};
+
+use super::product::{quantize_rows, row_zero_points};
+use super::reduce::float;
+use super::{Lowered, Operation};
+use crate::loops::{Buffers, Range};
+use crate::lower::array::{Array, ArrayBuilder, Derivation, Order, Strided};
+use crate::lower::reasons::Unlowered;
+
+pub(super) fn fully_connected(build: &mut ArrayBuilder, node: &Operation, activation: Activation) -> Lowered {
+    let (Some(weights), Some(scales)) = (&node.constants[1], &node.constants[2]) else {
+        return Err(Unlowered::ComputedBlocks);
+    };
+    let (channels, depth, blocks) = (weights.shape()[0], weights.shape()[1], scales.shape()[1]);
+    let (rows, block_size) = (node.types[0].elements() / depth, depth / blocks);
+    let x = build.reshape(node.operand(0), &[rows, depth]);
+    let x = build.share(x);
+    let [centered, row_scales] = quantize_rows(build, x.clone(), true);
+    let zero_points = row_zero_points(build, x);
+    let stored = build.map([centered, zero_points.clone()], |[x, zero]| {
+        (x + zero.cast(Lane::I16)).within(Range::of(Lane::I8))
+    });
+
+    let data = build.stage(stored, Lane::I16, &[], 0, false);
+    let data = data.with_strides([data.strides[0], block_size as i64, 0, 1]);
+    let filters = Strided::dense(build.constant_buffer(weights), &[], Lane::I8);
+    let filters = filters.with_strides([0, block_size as i64, depth as i64, 1]);
+    let zeros = Array::fill(&[rows, blocks, channels], Lane::I32, 0);
+    let sums = build.contract([&data, &filters], &[block_size], zeros, Range::of(Lane::I32), Order::Any);
+
+    let factors = factors(build, weights, scales)?;
+    let weight_sums = Strided { offset: (blocks * channels) as i64, ..factors.clone() }.array(&[1, channels]);
+    let terms =
+        build.map([sums, factors.array(&[blocks, channels])], |[sum, scale]| sum.cast(Lane::F32) * scale);
+    let products = build.reduce(terms, &[false, true, false], Binary::Add, float(0.0), Order::Reference);
+    let products = build.reshape(products, &[rows, channels]);
+
+    // Adding −0 changes nothing.
+    let bias = node.operands.get(3).map_or(float(-0.0), |bias| build.reshape(bias.clone(), &[channels]));
+    let bounds = quant::float_bounds(activation, DType::F32);
+    Ok(build.map(
+        [products, weight_sums, row_scales, zero_points, bias],
+        |[products, weights, scale, zero, bias]| {
+            (BlockwiseSum { products, weights }.real(scale, zero.cast(Lane::F32)) + bias).clamp(bounds)
+        },
+    ))
+}
+
+/// A row of float32 for each block, with its scale in each channel, and a last row with [`BlockwiseSum::weights`].
+fn factors(build: &mut ArrayBuilder, weights: &Tensor, scales: &Tensor) -> Lowered<Strided> {
+    let (channels, depth, blocks) = (weights.shape()[0], weights.shape()[1], scales.shape()[1]);
+    let fill = |_: &Buffers, to: &mut [u8]| {
+        let (to, mut own) = (to.as_chunks_mut().0, vec![0.0; blocks]);
+        for (channel, filter) in weights.view::<i8>().chunks(depth).enumerate() {
+            for (block, scale) in own.iter_mut().enumerate() {
+                *scale = scales.float(channel * blocks + block);
+                to[block * channels + channel] = scale.to_le_bytes();
+            }
+            to[blocks * channels + channel] = quant::sum_of_weights(filter, &own).to_le_bytes();
+        }
+    };
+    let derivation = Derivation::Blockwise { weights: weights.id(), scales: scales.id(), channels, blocks };
+    let buffer = build.derived(derivation, (blocks + 1) * channels * Lane::F32.size(), fill)?;
+    Ok(Strided::dense(buffer, &[blocks + 1, channels], Lane::F32))
+}
