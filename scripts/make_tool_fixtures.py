@@ -6,9 +6,10 @@ Needs numpy and ai-edge-litert.
 import io
 import zipfile
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from model_writer import ModelWriter, table
+from model_writer import ModelWriter, by_slots, table
 
 FOLDER = Path(__file__).resolve().parent.parent / "tests" / "models"
 HOSTILE = '../<b>&"\\\x1b[31m\x9b\u202e\nname'
@@ -98,6 +99,106 @@ def pixels() -> bytes:
     return file.getvalue()
 
 
+def describe(w: ModelWriter, inputs: list[dict[int, Any]], outputs: list[dict[int, Any]]) -> None:
+    w.metadata("TFLITE_METADATA", by_slots({3: [{2: inputs, 3: outputs}]}, b"M001"))
+
+
+def two_heads() -> bytes:
+    """One pixel to two outputs of one size. The metadata has their labels, and a mean for each channel."""
+    w = ModelWriter()
+    image = w.tensor("image", "float32", [1, 1, 1, 3])
+    strong, weak = (w.tensor(name, "float32", [1, 1, 1, 3]) for name in ("strong", "weak"))
+    w.operator("ABS", [image], [strong])
+    w.operator("NEG", [image], [weak])
+    w.ports({"image": image}, {"strong": strong, "weak": weak})
+    normalization = {0: np.uint8(1), 1: {0: np.array([0, 100, 200], np.float32), 1: np.array([10], np.float32)}}
+    axis_labels = np.uint8(2)
+    colours = [{0: "labels_fr.txt", 2: axis_labels, 3: "fr"}, {0: "b.txt", 2: axis_labels, 3: "en"}]
+    describe(w, [{4: [normalization]}], [{6: colours}, {6: [{0: "a.txt", 2: axis_labels}]}])
+    files = {"labels_fr.txt": "rouge vert bleu", "a.txt": "cyan magenta yellow", "b.txt": "red green blue"}
+    file = io.BytesIO(w.to_bytes())
+    with zipfile.ZipFile(file, "a") as archive:
+        for name, labels in files.items():
+            archive.writestr(zipfile.ZipInfo(name), labels.replace(" ", "\n"))
+    return file.getvalue()
+
+
+def sound() -> bytes:
+    """Negates four samples. The metadata asks for 8 kHz."""
+    w = ModelWriter()
+    samples, negated = w.tensor("samples", "float32", [1, 4]), w.tensor("negated", "float32", [1, 4])
+    w.operator("NEG", [samples], [negated])
+    w.ports({"samples": samples}, {"negated": negated})
+    describe(w, [{3: {0: np.uint8(4), 1: {0: np.uint32(8000)}}}], [{}])
+    return w.to_bytes()
+
+
+def composite() -> bytes:
+    """A composite in a composite, each with scales of its own. The signature names a tensor that is no output."""
+
+    def call(x: int, y: int, subgraph: int) -> None:
+        options = table("StableHLOCompositeOptions", name="any.name", decompositionSubgraphIndex=subgraph)
+        w.operator("STABLEHLO_COMPOSITE", [x], [y], options)
+
+    w = ModelWriter()
+    x, inner = w.tensor("x", "int8", [4], (1, 0)), w.tensor("inner", "int8", [4], (2, 0))
+    real = w.tensor("real", "float32", [4])
+    call(x, inner, 1)
+    w.operator("DEQUANTIZE", [inner], [real])
+    w.ports({"x": x}, {"y": inner}, "serving_default")
+    w.graph.outputs = [real]
+
+    w.begin("outer")
+    x, y = w.tensor("x", "int8", [4], (0.25, 3)), w.tensor("y", "int8", [4], (8, -3))
+    call(x, y, 2)
+    w.ports({"x": x}, {"y": y})
+
+    w.begin("inner")
+    x, y = w.tensor("x", "int8", [4], (3, 1)), w.tensor("y", "int8", [4], (1, 0))
+    w.operator("QUANTIZE", [x], [y])
+    w.ports({"x": x}, {"y": y})
+    return w.to_bytes()
+
+
+def branches() -> bytes:
+    """Doubles a number until it reaches 100 if a flag is set, and else negates it."""
+
+    def begin(name: str, result_type: str) -> tuple[int, int]:
+        w.begin(name)
+        x, y = w.tensor("x", "float32", [1]), w.tensor("y", result_type, [1])
+        w.ports({"x": x}, {"y": y})
+        return x, y
+
+    w = ModelWriter()
+    flag, x, y = w.tensor("flag", "bool", [1]), w.tensor("x", "float32", [1]), w.tensor("y", "float32", [1])
+    w.operator("IF", [flag, x], [y], table("IfOptions", thenSubgraphIndex=1, elseSubgraphIndex=2))
+    w.ports({"flag": flag, "x": x}, {"y": y})
+    x, y = begin("then", "float32")
+    w.operator("WHILE", [x], [y], table("WhileOptions", condSubgraphIndex=3, bodySubgraphIndex=4))
+    x, y = begin("else", "float32")
+    w.operator("NEG", [x], [y])
+    x, y = begin("condition", "bool")
+    w.operator("LESS", [x, w.constant("end", np.array([100], np.float32))], [y])
+    x, y = begin("body", "float32")
+    w.operator("ADD", [x, x], [y], table("AddOptions"))
+    return w.to_bytes()
+
+
+def memory() -> bytes:
+    """An LSTM of one cell over a sequence of any length, whose state is in variable tensors."""
+    w = ModelWriter()
+    x, y = w.tensor("x", "float32", [1, -1, 1]), w.tensor("y", "float32", [1, -1, 1])
+    weights, bias = w.constant("weights", np.ones((1, 1), np.float32)), w.constant("bias", np.zeros(1, np.float32))
+    state = [w.tensor(name, "float32", [1, 1]) for name in ("output_state", "cell_state")]
+    for index in state:
+        w.graph.tensors[index].isVariable = True
+    options = table("UnidirectionalSequenceLSTMOptions", fusedActivationFunction=4)
+    inputs = [x, *[weights] * 8, -1, -1, -1, *[bias] * 4, -1, -1, *state, -1, -1, -1, -1]
+    w.operator("UNIDIRECTIONAL_SEQUENCE_LSTM", inputs, [y], options)
+    w.ports({"x": x}, {"y": y}, "serving_default")
+    return w.to_bytes()
+
+
 def hostile(operator: str) -> bytes:
     """Names that would steer a terminal, leave a folder or break markup."""
     w = ModelWriter()
@@ -109,7 +210,8 @@ def hostile(operator: str) -> bytes:
 
 
 def main() -> None:
-    models = {make.__name__: make() for make in (add, counter, lookup, count_up, quarter, pixels)}
+    makers = add, counter, lookup, count_up, quarter, pixels, two_heads, sound, composite, branches, memory
+    models = {make.__name__: make() for make in makers}
     models |= {"hostile_names": hostile("NEG"), "unsupported": hostile("Blur" + HOSTILE)}
     for name, content in models.items():
         (FOLDER / f"{name}.tflite").write_bytes(content)

@@ -19,6 +19,31 @@ def table(kind: str, **fields: Any) -> Any:
     return value
 
 
+def by_slots(root: dict[int, Any], identifier: bytes | None = None) -> bytes:
+    """A FlatBuffer of a schema that LiteRT's module lacks. A table is a dict from slots to NumPy scalars,
+    NumPy vectors, strings, tables or lists of tables."""
+    builder = flatbuffers.Builder()
+
+    def write(value: Any) -> Any:
+        if isinstance(value, str):
+            return builder.CreateString(value)
+        if isinstance(value, np.ndarray):
+            return builder.CreateNumpyVector(value)
+        if isinstance(value, list):
+            return builder.CreateVectorOfTables([write(item) for item in value])
+        children = {slot: write(field) for slot, field in value.items() if not isinstance(field, np.generic)}
+        builder.StartObject(max(value, default=-1) + 1)
+        for slot, field in value.items():
+            if slot in children:
+                builder.PrependUOffsetTRelativeSlot(slot, children[slot], 0)
+            else:
+                getattr(builder, f"Prepend{field.dtype.name.capitalize()}Slot")(slot, field.item(), None)
+        return builder.EndObject()
+
+    builder.Finish(write(root), file_identifier=identifier)
+    return bytes(builder.Output())
+
+
 class ModelWriter:
     """Tensors and operators go into the subgraph that was begun last."""
 
@@ -49,8 +74,7 @@ class ModelWriter:
 
     def constant(self, name: str, data: NDArray[Any], quantization: tuple[Any, int] | None = None) -> int:
         index = self.tensor(name, data.dtype.name, data.shape, quantization)
-        self.graph.tensors[index].buffer = len(self.model.buffers)
-        self.model.buffers.append(table("Buffer", data=np.frombuffer(data.tobytes(), np.uint8)))
+        self.graph.tensors[index].buffer = self.buffer(data.tobytes())
         return index
 
     def blockwise(self, name: str, data: NDArray[Any], scales: NDArray[Any]) -> int:
@@ -63,6 +87,13 @@ class ModelWriter:
         tensor.quantization = table("QuantizationParameters", detailsType=kind, details=details)
         return index
 
+    def buffer(self, data: bytes) -> int:
+        self.model.buffers.append(table("Buffer", data=np.frombuffer(data, np.uint8)))
+        return len(self.model.buffers) - 1
+
+    def metadata(self, name: str, data: bytes) -> None:
+        self.model.metadata = [*(self.model.metadata or []), table("Metadata", name=name, buffer=self.buffer(data))]
+
     def operator(self, name: str, inputs: list[int], outputs: list[int], options: Any = None) -> None:
         """A name that the schema lacks makes a custom operator."""
         code = getattr(schema.BuiltinOperator, name, None)
@@ -73,8 +104,11 @@ class ModelWriter:
             table("OperatorCode", builtinCode=code, deprecatedBuiltinCode=min(code, 127), customCode=custom)
         )
         if options is not None:
-            operator.builtinOptions = options
-            operator.builtinOptionsType = getattr(schema.BuiltinOptions, type(options).__name__[:-1])
+            kind = type(options).__name__[:-1]
+            if hasattr(schema.BuiltinOptions, kind):
+                operator.builtinOptions, operator.builtinOptionsType = options, getattr(schema.BuiltinOptions, kind)
+            else:
+                operator.builtinOptions2, operator.builtinOptions2Type = options, getattr(schema.BuiltinOptions2, kind)
         self.graph.operators.append(operator)
 
     def ports(self, inputs: dict[str, int], outputs: dict[str, int], signature: str | None = None) -> None:

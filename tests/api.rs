@@ -213,3 +213,19 @@ fn takes_arrays_of_any_layout() {
         assert_eq!(instance.output_array::<f32>(0).unwrap(), expected);
     });
 }
+
+#[test]
+fn the_default_limits_allow_convolutions_on_video() {
+    use fusenest::{GraphBuilder, Output, Padding, TensorType, Window};
+
+    let ty = TensorType::new(fusenest::DType::F32, [1, 1080, 1920, 64]);
+    let mut g = GraphBuilder::new();
+    let weights = g.constant(ty.with_shape([64, 3, 3, 64]), &vec![0.5_f32; 64 * 9 * 64]).unwrap();
+    let mut x = g.input("frame", ty);
+    for _ in 0..5 {
+        x = g.conv(x, weights, None, Window::new(Padding::Same), Output::default()).unwrap();
+    }
+    g.output("result", x).unwrap();
+    let program = Model::from_graph(g).unwrap().compile(&Options::default()).unwrap();
+    assert_eq!(program.outputs()[0].ty.shape, [1, 1080, 1920, 64]);
+}

@@ -28,7 +28,7 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Run a model on arrays or pictures
+    /// Run a model on arrays, pictures or sound
     Run(RunArgs),
     /// Time a model
     Bench(BenchArgs),
@@ -153,23 +153,37 @@ pub struct CompareArgs {
 #[derive(Args)]
 #[command(next_help_heading = "Inputs")]
 pub struct InputArgs {
-    /// An .npy array, .npz archive, PNG or JPEG. Repeat it in the model's order, or name the input
+    /// An .npy array, .npz archive, raw .bin, picture or WAV, or - for standard input. Repeat it in the
+    /// model's order, or name the input
     #[arg(short, long, value_name = "[NAME=]FILE", value_hint = ValueHint::FilePath)]
     pub input: Vec<OsString>,
     /// Take arrays as real values, and convert them to the inputs' types
     #[arg(long)]
     pub quantize: bool,
-    /// The real values of pixels 0 and 255, in pictures and uint8 arrays: 0,1 or -1,1 or 0,255
+    /// The real values of black and white, in pictures and uint8 arrays: 0,1 or -1,1 or 0,255
+    /// [default: for pictures, the normalization in the model's metadata]
     #[arg(long, value_name = "LOW,HIGH", allow_hyphen_values = true, value_parser = pixel_range)]
     pub pixel_range: Option<[f32; 2]>,
+    /// What lies behind the transparent parts of a picture
+    #[arg(long, default_value = "white")]
+    pub background: Background,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Background {
+    White,
+    Black,
 }
 
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Model")]
 pub struct ModelArgs {
-    /// A .tflite or .circle file, or a C array that holds one
+    /// A .tflite or .circle file, or a C array, .task, .litertlm or zip archive that holds one
     #[arg(value_name = "MODEL", help_heading = None)]
     pub path: PathBuf,
+    /// Choose one of the models in a bundle, by name or position
+    #[arg(long, value_name = "NAME")]
+    pub member: Option<String>,
     /// What runs the operators. `jit` refuses a model if any of it would be interpreted
     #[arg(long, default_value = "auto")]
     pub backend: Backend,
@@ -188,10 +202,10 @@ pub struct ModelArgs {
     /// Compile for another shape of an input, given by name or position: image=4x96x96x1
     #[arg(long, value_name = "INPUT=SHAPE", value_parser = shape)]
     pub shape: Vec<(String, Vec<usize>)>,
-    /// Change file_bytes, tensor_bytes, memory_bytes, operators, nesting, loop_iterations or work:
-    /// memory_bytes=8G
+    /// Change file_bytes, tensor_bytes, memory_bytes, operators, nesting, loop_iterations, work or
+    /// interpreted_work: memory_bytes=32GB, work=1e15
     #[arg(long, value_name = "NAME=VALUE", value_parser = limit)]
-    pub limit: Vec<(LimitField, u64)>,
+    pub limit: Vec<Limit>,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -239,30 +253,21 @@ pub fn spelling(value: &impl ValueEnum) -> String {
     value.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default()
 }
 
-pub type LimitField = fn(&mut Limits) -> &mut u64;
+#[derive(Clone)]
+pub struct Limit {
+    pub name: &'static str,
+    pub value: u64,
+}
 
-const LIMITS: [(&str, LimitField); 7] = [
-    ("file_bytes", |limits| &mut limits.file_bytes),
-    ("tensor_bytes", |limits| &mut limits.tensor_bytes),
-    ("memory_bytes", |limits| &mut limits.memory_bytes),
-    ("operators", |limits| &mut limits.operators),
-    ("nesting", |limits| &mut limits.nesting),
-    ("loop_iterations", |limits| &mut limits.loop_iterations),
-    ("work", |limits| &mut limits.work),
-];
-
-fn limit(text: &str) -> Result<(LimitField, u64), String> {
-    let (name, value) = text.split_once('=').ok_or("expected NAME=VALUE, such as memory_bytes=8G")?;
-    let (_, field) = LIMITS
-        .into_iter()
-        .find(|(known, _)| *known == name.replace('-', "_"))
-        .ok_or_else(|| format!("the limits are {}", LIMITS.map(|(name, _)| name).join(", ")))?;
-    let digits = value.trim_end_matches(char::is_alphabetic);
-    let suffix = ["", "K", "M", "G", "T"]
-        .iter()
-        .position(|suffix| suffix.eq_ignore_ascii_case(&value[digits.len()..]));
-    let number = suffix.and_then(|power| digits.parse::<u64>().ok()?.checked_mul(1 << (10 * power)));
-    Ok((field, number.ok_or("expected a whole number, with K, M, G or T for powers of 1024")?))
+fn limit(text: &str) -> Result<Limit, String> {
+    let (given, value) = text.split_once('=').ok_or("expected NAME=VALUE, such as memory_bytes=8GB")?;
+    let names: Vec<_> = Limits::default().fields_mut().map(|(name, _)| name).collect();
+    let name = names.iter().find(|&&name| name == given.replace('-', "_"));
+    let name = name.ok_or_else(|| format!("the limits are {}", names.join(", ")))?;
+    let value = parse_size::Config::new().with_binary().parse_size(value);
+    let value = value
+        .or(Err("expected a number such as 5000, 1e12 or 8GB, where K, M, G and T are powers of 1024"))?;
+    Ok(Limit { name, value })
 }
 
 fn shape(text: &str) -> Result<(String, Vec<usize>), &'static str> {

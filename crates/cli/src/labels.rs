@@ -35,14 +35,12 @@ impl LabelFile {
         files.sort_by_key(|Attachment { name, .. }| {
             (!name.contains("label"), !name.ends_with("en.txt"), name.len())
         });
-        let read = |file: &Attachment| {
-            if file.deflated {
-                Self::read(DeflateDecoder::new(&file.bytes[..]))
-            } else {
-                Self::read(&file.bytes[..])
-            }
-        };
-        files.into_iter().take(MAX_PACKED_FILES).flat_map(read).collect()
+        files.into_iter().take(MAX_PACKED_FILES).filter_map(Self::unpack).collect()
+    }
+
+    pub fn unpack(file: &Attachment) -> Option<Self> {
+        let stored = &file.bytes[..];
+        if file.deflated { Self::read(DeflateDecoder::new(stored)) } else { Self::read(stored) }.ok()
     }
 
     fn read(reader: impl Read) -> std::io::Result<Self> {

@@ -10,6 +10,7 @@ mod labels;
 mod npy;
 mod output;
 mod session;
+mod staging;
 mod terminal;
 
 use std::io::Write;

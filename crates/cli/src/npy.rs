@@ -4,7 +4,9 @@
 //! three keys, so that no nesting in a file can exhaust the stack.
 
 use std::fmt;
+use std::fs::File;
 use std::io::{Cursor, ErrorKind, Read};
+use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use fusenest::{DType, f16};
@@ -218,4 +220,15 @@ pub fn header(scalar: Scalar, shape: &[usize]) -> Vec<u8> {
     let length = (prefix + text.len() + 1).next_multiple_of(64) - prefix;
     let padded = format!("{text:<0$}\n", length - 1);
     [MAGIC, &[1, 0], &(length as u16).to_le_bytes(), padded.as_bytes()].concat()
+}
+
+/// Whether a file starts exactly as [`header`] writes it. NumPy spells its headers otherwise.
+pub fn has_own_header(path: &Path) -> bool {
+    let compare = || -> Result<bool> {
+        let array = Array::open(File::open(path)?)?;
+        let (ours, mut found) = (header(array.scalar, &array.shape), Vec::new());
+        File::open(path)?.take(ours.len() as u64).read_to_end(&mut found)?;
+        Ok(found == ours)
+    };
+    compare().unwrap_or(false)
 }

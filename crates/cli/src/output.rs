@@ -1,14 +1,15 @@
 //! Folders of `.npy` files that appear whole or not at all.
 
+use std::collections::HashSet;
 use std::fs::{self, File};
-use std::io::Write;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use fusenest::{DType, Signature, TensorInfo, TensorType};
-use tempfile::TempDir;
 
 use crate::npy;
+use crate::staging::Staging;
 
 /// A file's items are collected up to this size. Files are open only while they are written, since
 /// a dump has more of them than a process may hold.
@@ -18,13 +19,40 @@ const FILE_NAME_LENGTH: usize = 255;
 /// How much of a tensor's name its file keeps.
 const STEM_LENGTH: usize = 100;
 
-/// Files that are written in a hidden folder, and moved into place once all are complete.
+/// Files that are written in a hidden folder, and moved into place once all are complete. They replace all
+/// files of an earlier run.
 pub struct Folder {
     target: PathBuf,
     /// The length of the extra first axis of every file, if there is one.
     items: Option<usize>,
     files: Vec<ArrayFile>,
-    staging: TempDir,
+    holds: Holds,
+    staging: Staging,
+}
+
+#[derive(Clone, Copy)]
+pub enum Holds {
+    Outputs,
+    Dump,
+}
+
+impl Holds {
+    /// Whether an earlier run left this file. A user's own may be named like a dump's, as `2024_data.npy`
+    /// is, so there the header must be ours too.
+    fn is_own(self, path: &Path) -> bool {
+        let Some(stem) = path.file_name().and_then(|name| name.to_str()?.strip_suffix(".npy")) else {
+            return false;
+        };
+        let is_number = |text: &str| text.parse::<usize>().is_ok();
+        match (self, stem.split_once('_').unwrap_or((stem, ""))) {
+            (Self::Outputs, ("output", position)) => {
+                position.parse().is_ok_and(|it: usize| it.to_string() == position)
+            }
+            (Self::Outputs, ("named", _)) => npy::has_own_header(path),
+            (Self::Outputs, _) => false,
+            (Self::Dump, (index, _)) => is_number(index) && npy::has_own_header(path),
+        }
+    }
 }
 
 struct ArrayFile {
@@ -39,6 +67,7 @@ impl Folder {
     /// `files` are names with the types that they are expected to hold.
     pub fn new(
         target: &Path,
+        holds: Holds,
         items: Option<usize>,
         files: impl Iterator<Item = (String, TensorType)>,
     ) -> Result<Self> {
@@ -47,9 +76,9 @@ impl Folder {
         let nearest = absolute.ancestors().find(|folder| folder.exists()).unwrap_or(&absolute);
         let cannot = || format!("cannot write into {}", target.display());
         ensure!(nearest.is_dir(), "{}: {} is no folder", cannot(), nearest.display());
-        let staging = TempDir::with_prefix_in(".fusenest-", nearest).with_context(cannot)?;
+        let staging = Staging::new_in(nearest).with_context(cannot)?;
         let files = files.map(|(name, ty)| ArrayFile { name, ty, started: false, pending: Vec::new() });
-        Ok(Self { target: target.to_owned(), items, files: files.collect(), staging })
+        Ok(Self { target: target.to_owned(), items, files: files.collect(), holds, staging })
     }
 
     /// Adds the next item to the file at `position`.
@@ -68,9 +97,9 @@ impl Folder {
         } else if bytes.len() < PENDING_BYTES {
             file.pending.extend_from_slice(bytes);
         } else {
-            return file.write(self.staging.path(), bytes);
+            return file.write(&self.staging, bytes);
         }
-        if file.pending.len() >= PENDING_BYTES { file.write(self.staging.path(), &[]) } else { Ok(()) }
+        if file.pending.len() >= PENDING_BYTES { file.write(&self.staging, &[]) } else { Ok(()) }
     }
 
     pub fn commit(mut self) -> Result<()> {
@@ -78,16 +107,27 @@ impl Folder {
             if !file.started {
                 file.start(&file.ty.shape.clone(), self.items);
             }
-            file.write(self.staging.path(), &[])?;
+            file.write(&self.staging, &[])?;
             let target = self.target.join(&file.name);
             ensure!(!target.is_dir(), "cannot write {}: it is a folder", target.display());
         }
-        let move_all = || {
-            fs::create_dir_all(&self.target)?;
-            let mut names = self.files.iter().map(|file| &file.name);
-            names.try_for_each(|name| fs::rename(self.staging.path().join(name), self.target.join(name)))
-        };
-        move_all().with_context(|| format!("cannot write into {}", self.target.display()))
+        let moved = self.staging.change(|staging| self.move_from(staging));
+        moved.with_context(|| format!("cannot write into {}", self.target.display()))
+    }
+
+    fn move_from(&self, staging: &Path) -> io::Result<()> {
+        fs::create_dir_all(&self.target)?;
+        for file in &self.files {
+            fs::rename(staging.join(&file.name), self.target.join(&file.name))?;
+        }
+        let written: HashSet<_> = self.files.iter().map(|file| self.target.join(&file.name)).collect();
+        for entry in fs::read_dir(&self.target)? {
+            let path = entry?.path();
+            if !written.contains(&path) && path.is_file() && self.holds.is_own(&path) {
+                fs::remove_file(path)?;
+            }
+        }
+        Ok(())
     }
 }
 
@@ -99,12 +139,12 @@ impl ArrayFile {
     }
 
     /// Appends what is pending, and then `more`.
-    fn write(&mut self, folder: &Path, more: &[u8]) -> Result<()> {
-        let written =
-            File::options().create(true).append(true).open(folder.join(&self.name)).and_then(|mut file| {
-                file.write_all(&self.pending)?;
-                file.write_all(more)
-            });
+    fn write(&mut self, staging: &Staging, more: &[u8]) -> Result<()> {
+        let written = staging.change(|folder| {
+            let mut file = File::options().create(true).append(true).open(folder.join(&self.name))?;
+            file.write_all(&self.pending)?;
+            file.write_all(more)
+        });
         self.pending.clear();
         written.with_context(|| format!("cannot write {}", self.name))
     }
@@ -132,4 +172,9 @@ pub fn dump_stem(tensor: &TensorInfo) -> String {
     let (index, name) = (tensor.index.unwrap_or_default(), plain_name(&tensor.name));
     let separator = if name.is_empty() { "" } else { "_" };
     format!("{index:04}{separator}{name:.STEM_LENGTH$}")
+}
+
+/// Whether `--dequantize` turns an output into real values.
+pub fn is_dequantized(ty: &TensorType, dequantize: bool) -> bool {
+    dequantize && ty.quantization.is_some() && !ty.dtype.is_float()
 }

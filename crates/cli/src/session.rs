@@ -1,10 +1,9 @@
 //! From the flags that all commands share to a compiled program.
 
-use anyhow::{Context, Result, ensure};
-use fusenest::{Error, Limits, Model, Options, Program, Signature, TensorInfo};
+use anyhow::{Context, Result, bail, ensure};
+use fusenest::{Error, Limits, Model, Options, Program, Signature, TensorInfo, TensorMetadata};
 
-use crate::args::{Backend, InputArgs, Isa, ModelArgs, Numerics};
-use crate::input::Inputs;
+use crate::args::{Backend, Isa, ModelArgs, Numerics};
 use crate::terminal;
 
 /// A loaded model, and the entry point that the flags chose.
@@ -18,16 +17,19 @@ pub struct Session {
 
 impl Session {
     pub fn load(args: &ModelArgs) -> Result<Self> {
-        Self::new(Model::load_with(&args.path, &limits(args)), args)
+        Self::new(Model::load_member(&args.path, args.member.as_deref(), &limits(args)), args)
     }
 
     pub fn from_bytes(bytes: &[u8], args: &ModelArgs) -> Result<Self> {
-        Self::new(Model::from_bytes_with(bytes, &limits(args)), args)
+        Self::new(Model::member_from_bytes(bytes, args.member.as_deref(), &limits(args)), args)
     }
 
     fn new(model: Result<Model, Error>, args: &ModelArgs) -> Result<Self> {
         let model = match model {
             Err(error @ Error::Io { .. }) => return Err(error.into()),
+            Err(Error::SeveralModels { listing, .. }) => {
+                bail!("{}: {listing}\nchoose one with --member NAME", args.path.display())
+            }
             other => other.with_context(|| args.path.display().to_string())?,
         };
         let signature = match &args.signature {
@@ -57,23 +59,25 @@ impl Session {
         Ok(())
     }
 
-    /// Opens the input files, and takes the sizes of dynamic axes from them.
-    pub fn open(&mut self, args: &InputArgs, sequence: bool) -> Result<Inputs> {
-        let opened = Inputs::open(args, sequence, self);
-        self.adopt(opened)
+    /// What the model's metadata says about an input. It describes only the first subgraph.
+    pub fn input_metadata(&self, position: usize) -> TensorMetadata {
+        self.metadata(self.model.input_metadata(), position)
     }
 
-    /// Takes the sizes of dynamic axes from inputs that were opened.
-    pub fn adopt(&mut self, opened: Result<Inputs>) -> Result<Inputs> {
-        let inputs = opened.map_err(|error| self.own_fault().unwrap_or(error))?;
-        for (input, shape) in self.inputs.iter_mut().zip(inputs.shapes()) {
-            input.ty.shape = shape.to_vec();
+    /// Likewise for an output.
+    pub fn output_metadata(&self, position: usize) -> TensorMetadata {
+        self.metadata(self.model.output_metadata(), position)
+    }
+
+    fn metadata(&self, ports: &[TensorMetadata], position: usize) -> TensorMetadata {
+        match ports.get(position) {
+            Some(port) if self.signature.subgraph() == 0 => port.clone(),
+            _ => TensorMetadata::default(),
         }
-        Ok(inputs)
     }
 
     /// What is wrong with the model on any input. Mending an input first would be wasted work.
-    fn own_fault(&self) -> Option<anyhow::Error> {
+    pub fn own_fault(&self) -> Option<anyhow::Error> {
         let error = self.model.compile(&self.options().backend(fusenest::Backend::Interpreter)).err()?;
         let is_static = self.inputs.iter().all(|input| input.dynamic_axes.is_empty());
         (is_static || matches!(error, Error::Unsupported(_))).then(|| self.in_model(error))
@@ -125,8 +129,10 @@ impl Session {
 
 pub fn limits(args: &ModelArgs) -> Limits {
     let mut limits = Limits::default();
-    for (field, value) in &args.limit {
-        *field(&mut limits) = *value;
+    for (name, field) in limits.fields_mut() {
+        if let Some(limit) = args.limit.iter().rfind(|limit| limit.name == name) {
+            *field = limit.value;
+        }
     }
     limits
 }

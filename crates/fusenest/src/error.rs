@@ -24,6 +24,15 @@ pub enum Error {
     /// The bytes are no model, or the model contradicts itself or the given input shapes.
     #[error("{0}")]
     Invalid(String),
+    /// The file is a bundle of several models, and none was chosen.
+    #[error("{listing}; choose one with Model::load_member")]
+    #[non_exhaustive]
+    SeveralModels {
+        /// The models' names.
+        names: Vec<String>,
+        /// A sentence that lists them.
+        listing: String,
+    },
     /// The model needs something that fusenest, or the chosen [`Backend`](crate::Backend), lacks.
     #[error("{0}")]
     Unsupported(String),
@@ -33,7 +42,7 @@ pub enum Error {
     /// The data stopped a run, with an index out of range for example. The instance stays usable.
     #[error("{0}")]
     Run(String),
-    /// No input, output or signature goes by the given name or index, or several do.
+    /// No input, output, signature or member of a bundle goes by the given name or index, or several do.
     #[error("{0}")]
     NotFound(String),
     /// A tensor was accessed with the wrong element type.

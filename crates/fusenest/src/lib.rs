@@ -48,6 +48,7 @@ pub use builder::{GraphBuilder, Output, Value, Window};
 pub use error::Error;
 pub use fusenest_graph::op::{Activation, Padding};
 pub use fusenest_graph::{DType, Element, Limits, Origin, Quantization, TensorType};
+pub use fusenest_tflite::{Normalization, TensorMetadata};
 pub use half::f16;
 pub use instance::Instance;
 pub use model::{Attachment, Model};

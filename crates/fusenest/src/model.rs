@@ -5,9 +5,9 @@ use std::io::Read;
 use std::path::Path;
 use std::sync::Arc;
 
-use fusenest_graph::{GraphId, Limit, Limits, Module, quoted};
+use fusenest_graph::{GraphId, Limit, Limits, Module, SharedBytes, quoted};
 use fusenest_runtime::with_default_float_mode;
-use fusenest_tflite::{FileTensor, ImportError, Imported};
+use fusenest_tflite::{FileTensor, ImportError, PortMetadata, TensorMetadata};
 
 use crate::ports::not_found;
 use crate::{Error, GraphBuilder, Options, Program, Signature, Subgraph, outline};
@@ -22,6 +22,7 @@ struct Contents {
     module: Module,
     main: Signature,
     attachments: Vec<Attachment>,
+    ports: PortMetadata,
     /// The tensors that each subgraph of the file declares, used or not.
     declared: Vec<Vec<FileTensor>>,
 }
@@ -39,14 +40,20 @@ pub struct Attachment {
 }
 
 impl Model {
-    /// Reads a `.tflite` or `.circle` file, or C source that holds one as an array. The content
-    /// tells which, whatever the file is called.
+    /// Reads a `.tflite` or `.circle` file, C source that holds one as an array, or a bundle with one model:
+    /// a zip archive, a MediaPipe `.task` or a `.litertlm`. The content tells which, whatever the file is called.
     pub fn load(path: impl AsRef<Path>) -> Result<Self, Error> {
         Self::load_with(path, &Limits::default())
     }
 
     /// Like [`load`](Self::load), within other limits.
     pub fn load_with(path: impl AsRef<Path>, limits: &Limits) -> Result<Self, Error> {
+        Self::load_member(path, None, limits)
+    }
+
+    /// Like [`load_with`](Self::load_with), but a `member` picks one of a bundle's models: by the name that
+    /// [`Error::SeveralModels`] lists, by its last part, or by its position in that list.
+    pub fn load_member(path: impl AsRef<Path>, member: Option<&str>, limits: &Limits) -> Result<Self, Error> {
         let io = |source| Error::Io { path: path.as_ref().to_owned(), source };
         let file = File::open(&path).map_err(io)?;
         let size = file.metadata().map_err(io)?.len();
@@ -55,7 +62,8 @@ impl Model {
         let mut bytes = Vec::new();
         bytes.try_reserve_exact(size as usize).map_err(|_| Error::out_of_memory(size as usize))?;
         file.take(limits.file_bytes.saturating_add(1)).read_to_end(&mut bytes).map_err(io)?;
-        Self::import(|| fusenest_tflite::import_shared(&bytes.into(), limits))
+        let bytes = SharedBytes::from(bytes);
+        Self::import(&bytes, &bytes, member, limits)
     }
 
     /// Reads the bytes of such a file as [`load`](Self::load) takes. They need no alignment.
@@ -65,19 +73,34 @@ impl Model {
 
     /// Like [`from_bytes`](Self::from_bytes), within other limits.
     pub fn from_bytes_with(bytes: &[u8], limits: &Limits) -> Result<Self, Error> {
-        Self::import(|| fusenest_tflite::import(bytes, limits))
+        Self::member_from_bytes(bytes, None, limits)
     }
 
-    fn import(read: impl FnOnce() -> Result<Imported, ImportError>) -> Result<Self, Error> {
+    /// Like [`load_member`](Self::load_member), from the file's bytes.
+    pub fn member_from_bytes(bytes: &[u8], member: Option<&str>, limits: &Limits) -> Result<Self, Error> {
+        Self::import(bytes, &SharedBytes::default(), member, limits)
+    }
+
+    fn import(
+        bytes: &[u8],
+        shared: &SharedBytes,
+        member: Option<&str>,
+        limits: &Limits,
+    ) -> Result<Self, Error> {
         let _span = tracing::info_span!("import").entered();
+        let read = || fusenest_tflite::import_member(bytes, shared, member, limits);
         let imported = with_default_float_mode(read).map_err(|error| match error {
             ImportError::Limit(_) | ImportError::OutOfMemory(_) => Error::Limit(error.to_string()),
+            ImportError::SeveralModels { ref names } => {
+                Error::SeveralModels { names: names.clone(), listing: error.to_string() }
+            }
+            ImportError::NoSuchModel { .. } => Error::NotFound(error.to_string()),
             _ => Error::Invalid(error.to_string()),
         })?;
         let files = imported.attached_files.into_iter();
         let attachments =
             files.map(|file| Attachment { name: file.name, bytes: file.bytes, deflated: file.deflated });
-        Self::new(imported.module, attachments.collect(), imported.tensors)
+        Self::new(imported.module, attachments.collect(), imported.ports, imported.tensors)
     }
 
     /// The model of a graph that was built in Rust. Its one signature is `serving_default`.
@@ -88,12 +111,13 @@ impl Model {
     /// For fusenest's own tests, which build the internal IR.
     #[doc(hidden)]
     pub fn from_module(module: Module) -> Result<Self, Error> {
-        Self::new(module, Vec::new(), Vec::new())
+        Self::new(module, Vec::new(), PortMetadata::default(), Vec::new())
     }
 
     fn new(
         module: Module,
         attachments: Vec<Attachment>,
+        ports: PortMetadata,
         declared: Vec<Vec<FileTensor>>,
     ) -> Result<Self, Error> {
         if module.graphs.is_empty() {
@@ -103,7 +127,7 @@ impl Model {
         let unnamed = fusenest_graph::Signature { name, graph: GraphId(0), inputs, outputs, inner_outputs };
         let named = module.signatures.iter().find(|signature| signature.graph == GraphId(0));
         let main = Signature::new(&module, named.unwrap_or(&unnamed));
-        Ok(Self(Arc::new(Contents { module, main, attachments, declared })))
+        Ok(Self(Arc::new(Contents { module, main, attachments, ports, declared })))
     }
 
     /// Compiles the model for one set of input shapes. It can be compiled again for others.
@@ -148,6 +172,16 @@ impl Model {
     /// The files that the metadata packs with the model.
     pub fn attachments(&self) -> &[Attachment] {
         &self.0.attachments
+    }
+
+    /// What `TFLITE_METADATA` says about the inputs of the first subgraph, by position. Empty without it.
+    pub fn input_metadata(&self) -> &[TensorMetadata] {
+        &self.0.ports.inputs
+    }
+
+    /// Likewise for the outputs.
+    pub fn output_metadata(&self) -> &[TensorMetadata] {
+        &self.0.ports.outputs
     }
 
     /// The graphs as text, for people to read. The form changes between releases.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use fusenest_graph::{Module, Op, Tensor, VariableId, quoted};
+use fusenest_graph::{Module, Op, Tensor, Variable, VariableId, quoted};
 
 use crate::{Error, Instance};
 
@@ -18,8 +18,18 @@ pub struct State {
 impl Instance {
     /// Copies the variables that this instance uses into `state`, which keeps all others.
     pub fn save_state(&self, state: &mut State) -> Result<(), Error> {
+        self.save(state, |_| true)
+    }
+
+    /// Like [`save_state`](Self::save_state), but only the resource variables, which all signatures share.
+    /// Variable tensors, such as an LSTM's state, belong to one subgraph and one set of shapes.
+    pub fn save_resources(&self, state: &mut State) -> Result<(), Error> {
+        self.save(state, |variable| variable.is_resource)
+    }
+
+    fn save(&self, state: &mut State, is_wanted: impl Fn(&Variable) -> bool) -> Result<(), Error> {
         let program = &self.program.0;
-        for &id in &program.variables {
+        for &id in program.variables.iter().filter(|id| is_wanted(&program.module.variables[id.0])) {
             let ty = &program.module.variables[id.0].ty;
             let copy = Tensor::from_slice(ty.clone(), self.runner.variable(id));
             state.variables.insert(id, copy.ok_or_else(|| Error::out_of_memory(ty.bytes()))?);

@@ -47,6 +47,8 @@ pub struct Variable {
     pub ty: TensorType,
     /// The contents after a reset. Without any, every element is the zero point.
     pub initial: Option<Tensor>,
+    /// Whether all subgraphs may name it. If not, it is one subgraph's variable tensor, such as an LSTM's state.
+    pub is_resource: bool,
 }
 
 /// An entry point whose inputs and outputs have names of their own.

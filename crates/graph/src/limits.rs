@@ -8,7 +8,7 @@ use crate::TensorType;
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Limits {
-    /// The bytes of a model file.
+    /// The bytes of a model file, and of all that is unpacked from it.
     pub file_bytes: u64,
     /// The bytes of one tensor.
     pub tensor_bytes: u64,
@@ -16,24 +16,27 @@ pub struct Limits {
     pub memory_bytes: u64,
     /// The operators of a model, over all its subgraphs.
     pub operators: u64,
-    /// How deep subgraphs may call each other.
+    /// How deep subgraphs may call each other, and archives may lie in a bundle.
     pub nesting: u64,
     /// The iterations of all loops in one run.
     pub loop_iterations: u64,
     /// The elementary steps of one run: about one for each element read or written, and each product.
     pub work: u64,
+    /// Those of the steps that the interpreter takes, which is far slower.
+    pub interpreted_work: u64,
 }
 
 impl Default for Limits {
     fn default() -> Self {
         Self {
-            file_bytes: 4 << 30,
-            tensor_bytes: 1 << 30,
-            memory_bytes: 4 << 30,
+            file_bytes: 8 << 30,
+            tensor_bytes: 2 << 30,
+            memory_bytes: 16 << 30,
             operators: 250_000,
             nesting: 32,
             loop_iterations: 1_000_000,
-            work: 200_000_000_000,
+            work: 100_000_000_000_000,
+            interpreted_work: 2_000_000_000_000,
         }
     }
 }
@@ -50,6 +53,7 @@ pub enum Limit {
     Nesting,
     LoopIterations,
     Work,
+    InterpretedWork,
 }
 
 /// A model asks for more than its [`Limits`] allow.
@@ -63,6 +67,21 @@ pub struct LimitError {
 }
 
 impl Limits {
+    /// Each limit with its name, for front ends that take them as text.
+    pub fn fields_mut(&mut self) -> impl Iterator<Item = (&'static str, &mut u64)> {
+        [
+            ("file_bytes", &mut self.file_bytes),
+            ("tensor_bytes", &mut self.tensor_bytes),
+            ("memory_bytes", &mut self.memory_bytes),
+            ("operators", &mut self.operators),
+            ("nesting", &mut self.nesting),
+            ("loop_iterations", &mut self.loop_iterations),
+            ("work", &mut self.work),
+            ("interpreted_work", &mut self.interpreted_work),
+        ]
+        .into_iter()
+    }
+
     /// Fails if `needed` is above `limit`.
     #[doc(hidden)]
     pub fn check(&self, limit: Limit, needed: impl TryInto<u64>) -> Result<(), LimitError> {
@@ -71,9 +90,12 @@ impl Limits {
             Limit::TensorBytes => ("tensor_bytes", "bytes in one tensor", self.tensor_bytes),
             Limit::MemoryBytes => ("memory_bytes", "bytes of memory", self.memory_bytes),
             Limit::Operators => ("operators", "operators", self.operators),
-            Limit::Nesting => ("nesting", "levels of subgraphs", self.nesting),
+            Limit::Nesting => ("nesting", "levels of nesting", self.nesting),
             Limit::LoopIterations => ("loop_iterations", "loop iterations", self.loop_iterations),
             Limit::Work => ("work", "steps of work", self.work),
+            Limit::InterpretedWork => {
+                ("interpreted_work", "steps of interpreted work", self.interpreted_work)
+            }
         };
         let needed = needed.try_into().unwrap_or(u64::MAX);
         if needed > allowed { Err(LimitError { name, unit, needed, allowed }) } else { Ok(()) }

@@ -17,7 +17,8 @@ impl<'a> Budget<'a> {
 
     pub fn spend(&mut self, work: u64) -> Result<(), LimitError> {
         self.work = self.work.saturating_add(work);
-        self.limits.check(Limit::Work, self.work)
+        self.limits.check(Limit::Work, self.work)?;
+        self.limits.check(Limit::InterpretedWork, self.work)
     }
 
     pub fn iterate(&mut self) -> Result<(), LimitError> {

@@ -137,7 +137,12 @@ fn countdown() -> Module {
     main.outputs = vec![after, rest[0]];
     Module {
         graphs: vec![main, step(Op::Compare(Comparison::Greater), 0, DType::Bool), step(add, -1, DType::I32)],
-        variables: vec![Variable { name: "total".into(), ty: value(DType::I32).ty, initial: None }],
+        variables: vec![Variable {
+            name: "total".into(),
+            ty: value(DType::I32).ty,
+            initial: None,
+            is_resource: true,
+        }],
         signatures: Vec::new(),
     }
 }

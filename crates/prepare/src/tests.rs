@@ -53,7 +53,12 @@ fn module(graphs: impl IntoIterator<Item = Graph>) -> Module {
 }
 
 fn with_state(module: Module) -> Module {
-    let state = Variable { name: "state".into(), ty: TensorType::new(DType::I32, []), initial: None };
+    let state = Variable {
+        name: "state".into(),
+        ty: TensorType::new(DType::I32, []),
+        initial: None,
+        is_resource: true,
+    };
     Module { variables: vec![state], ..module }
 }
 

@@ -55,6 +55,7 @@ fn hide_size(graph: &mut Graph, x: ValueId, axis: usize, variables: &mut Vec<Var
     let mut sizes: Vec<_> = ty.shape.iter().map(constant).collect();
     sizes[axis] = step(graph, Op::ReadVariable(VariableId(variables.len())), Vec::new(), &scalar);
     variables.push(Variable {
+        is_resource: true,
         name: "size".into(),
         ty: scalar.clone(),
         initial: Some(number(ty.shape[axis])),

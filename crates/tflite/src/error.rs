@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use fusenest_graph::{LimitError, Origin, shortened};
+use fusenest_graph::{LimitError, Origin, quoted, shortened};
 
 /// Why a file cannot be read as a model.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -11,6 +11,12 @@ use fusenest_graph::{LimitError, Origin, shortened};
 pub enum ImportError {
     #[error("this is not a .tflite or .circle model: {0}")]
     NotAModel(&'static str),
+    #[error("{0}")]
+    Bundle(String),
+    #[error("the bundle holds {}", listed(names))]
+    SeveralModels { names: Vec<String> },
+    #[error("there is no model {} in the bundle, which holds {}", quoted(wanted), listed(names))]
+    NoSuchModel { wanted: String, names: Vec<String> },
     #[error("the C array cannot be read: line {line}: {problem}")]
     CArray { line: usize, problem: &'static str },
     #[error("the file is cut short or damaged: it has {size} bytes, but refers to byte {position}")]
@@ -30,6 +36,16 @@ pub enum ImportError {
     /// What is wrong with an operator; the cause of an [`Operator`](Self::Operator).
     #[error("{0}")]
     Invalid(String),
+}
+
+/// The first of a bundle's models, for a message.
+fn listed(names: &[String]) -> String {
+    const SHOWN: usize = 12;
+    let mut shown: Vec<_> = names.iter().take(SHOWN).map(|name| format!("{name:?}")).collect();
+    if names.len() > SHOWN {
+        shown.push("…".to_owned());
+    }
+    format!("{} model{}: {}", names.len(), if names.len() == 1 { "" } else { "s" }, shown.join(", "))
 }
 
 pub(crate) type Result<T, E = ImportError> = std::result::Result<T, E>;

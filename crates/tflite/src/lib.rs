@@ -11,14 +11,17 @@
 mod container;
 mod error;
 mod file;
+mod metadata;
 mod translate;
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use fusenest_graph::{Limit, Limits, Module, SharedBytes, TensorType};
 
 pub use container::{AttachedFile, Format, read_c_array};
 pub use error::{ImportError, TensorLabel};
+pub use metadata::{Normalization, PortMetadata, TensorMetadata};
 
 /// A model, with what its file says about it.
 #[derive(Clone, Debug)]
@@ -31,6 +34,8 @@ pub struct Imported {
     pub description: String,
     /// Each metadata entry's name and bytes.
     pub metadata: Vec<(String, Vec<u8>)>,
+    /// What the entry `TFLITE_METADATA` says.
+    pub ports: PortMetadata,
     /// The members of the zip archive that follows the model, such as lists of labels.
     pub attached_files: Vec<AttachedFile>,
     /// For each subgraph of the file its tensors, which `Value::file_index` refers to.
@@ -48,18 +53,29 @@ pub struct FileTensor {
     pub resizable_axes: Vec<usize>,
 }
 
-/// Reads a `.tflite` or `.circle` file, or C source that holds one as an array. Its constants are copied.
+/// Reads a `.tflite` or `.circle` file, a bundle with one model, or C source that holds one as an array.
+/// Its constants are copied.
 pub fn import(bytes: &[u8], limits: &Limits) -> Result<Imported, ImportError> {
-    read(bytes, &SharedBytes::default(), limits)
+    import_member(bytes, &SharedBytes::default(), None, limits)
 }
 
-/// Like [`import`], but the constants are views of `file` wherever they are aligned.
-pub fn import_shared(file: &SharedBytes, limits: &Limits) -> Result<Imported, ImportError> {
-    read(file, file, limits)
-}
-
-fn read(bytes: &[u8], shared: &SharedBytes, limits: &Limits) -> Result<Imported, ImportError> {
+/// Like [`import`], but a `member` picks one of a bundle's models, and constants that lie aligned in
+/// `shared` are views of it.
+pub fn import_member(
+    bytes: &[u8],
+    shared: &SharedBytes,
+    member: Option<&str>,
+    limits: &Limits,
+) -> Result<Imported, ImportError> {
     limits.check(Limit::FileBytes, bytes.len())?;
-    let (format, bytes) = container::find_model(bytes)?;
-    translate::model(&file::File::new(&bytes, shared, limits), format, limits)
+    let translate = |format, bytes: &[u8], shared: &SharedBytes| {
+        translate::model(&file::File::new(bytes, limits), format, shared.clone(), limits)
+    };
+    match container::find_model(bytes, member, limits)? {
+        (format, Cow::Borrowed(model)) => translate(format, model, shared),
+        (format, Cow::Owned(unpacked)) => {
+            let unpacked = SharedBytes::from(unpacked);
+            translate(format, &unpacked, &unpacked)
+        }
+    }
 }

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use super::origin_json;
 use crate::args::BenchArgs;
-use crate::input::random;
+use crate::input::{Inputs, random};
 use crate::session::{self, Session};
 use crate::terminal::{self, BOLD, Stdout, plural, some_of};
 
@@ -77,7 +77,9 @@ fn prepare(args: &BenchArgs) -> Result<(Instance, f64)> {
     let start = Instant::now();
     let mut session = Session::from_bytes(&bytes, &args.model)?;
     let loading = start.elapsed();
-    let inputs = (!args.inputs.input.is_empty()).then(|| session.open(&args.inputs, false)).transpose()?;
+    let inputs = (!args.inputs.input.is_empty())
+        .then(|| Inputs::open(&args.inputs, false, &mut session))
+        .transpose()?;
     let start = Instant::now();
     let mut instance = session.compile(false)?.instantiate()?;
     let compile_ms = (loading + start.elapsed()).as_secs_f64() * 1e3;

@@ -26,11 +26,10 @@ enum Other {
 pub fn compare(args: &CompareArgs, out: &mut Stdout) -> Result<ExitCode> {
     let mut session = Session::load(&args.model)?;
     let mut inputs = match &args.tensors {
-        _ if !args.inputs.input.is_empty() => Some(session.open(&args.inputs, args.sequence)?),
+        _ if !args.inputs.input.is_empty() => Some(Inputs::open(&args.inputs, args.sequence, &mut session)?),
         Some(folder) => {
             let sources = SavedTensors::inputs(folder, &session);
-            let opened = sources.and_then(|sources| Inputs::new(sources, &args.inputs, false, &session));
-            Some(session.adopt(opened)?)
+            Some(Inputs::from_sources(sources, &args.inputs, false, &mut session)?)
         }
         None => None,
     };

@@ -3,21 +3,22 @@
 use std::io::Write;
 
 use anyhow::{Context, Result};
-use fusenest::{DType, Instance, Program, TensorType};
+use fusenest::{DType, Instance, Program};
 
 use super::summary::Summary;
 use super::{all_tensors, all_views};
 use crate::args::RunArgs;
-use crate::output::{Folder, dump_stem, output_file_name};
+use crate::input::Inputs;
+use crate::output::{Folder, Holds, dump_stem, is_dequantized, output_file_name};
 use crate::session::Session;
 use crate::terminal::{self, Stdout};
 
 pub fn run(args: &RunArgs, out: &mut Stdout) -> Result<()> {
     let mut session = Session::load(&args.model)?;
-    let mut inputs = session.open(&args.inputs, args.sequence)?;
+    let mut inputs = Inputs::open(&args.inputs, args.sequence, &mut session)?;
     let program = session.compile(args.dump.is_some())?;
     let mut instance = program.instantiate()?;
-    let summary = Summary::new(args, &session.model, &program)?;
+    let summary = Summary::new(args, &session, &program)?;
     let mut files = Files::new(args, &program, inputs.items)?;
 
     let progress = terminal::progress(inputs.items);
@@ -63,8 +64,12 @@ impl Files {
         });
         let dump = all_tensors(program).map(|tensor| (dump_stem(tensor) + ".npy", tensor.ty.clone()));
         Ok(Self {
-            outputs: args.output_dir.as_ref().map(|path| Folder::new(path, items, outputs)).transpose()?,
-            dump: args.dump.as_ref().map(|path| Folder::new(path, items, dump)).transpose()?,
+            outputs: args
+                .output_dir
+                .as_ref()
+                .map(|path| Folder::new(path, Holds::Outputs, items, outputs))
+                .transpose()?,
+            dump: args.dump.as_ref().map(|path| Folder::new(path, Holds::Dump, items, dump)).transpose()?,
             dequantize: args.dequantize,
         })
     }
@@ -96,9 +101,4 @@ impl Files {
     fn commit(self) -> Result<()> {
         self.dump.into_iter().chain(self.outputs).try_for_each(Folder::commit)
     }
-}
-
-/// Whether `--dequantize` turns an output into real values.
-pub fn is_dequantized(ty: &TensorType, dequantize: bool) -> bool {
-    dequantize && ty.quantization.is_some() && !ty.dtype.is_float()
 }

@@ -2,14 +2,16 @@
 
 use std::io::Write;
 use std::num::NonZeroUsize;
+use std::path::Path;
 
 use anyhow::{Result, ensure};
-use fusenest::{Instance, Model, Program, TensorType, TensorView};
+use fusenest::{Instance, Program, TensorType, TensorView};
 
-use super::run::is_dequantized;
 use crate::args::RunArgs;
 use crate::labels::{LabelFile, Names};
 use crate::npy::{Number, Scalar};
+use crate::output::is_dequantized;
+use crate::session::Session;
 use crate::terminal::{self, BOLD, Stdout, plural, some_of};
 
 const SHOWN_ELEMENTS: usize = 16;
@@ -24,26 +26,15 @@ pub enum Summary {
 
 impl Summary {
     /// What the flags ask to be printed, if anything.
-    pub fn new(args: &RunArgs, model: &Model, program: &Program) -> Result<Option<Self>> {
+    pub fn new(args: &RunArgs, session: &Session, program: &Program) -> Result<Option<Self>> {
         if args.top.is_none() && args.labels.is_none() {
             return Ok(args.output_dir.is_none().then_some(Self::Values { dequantize: args.dequantize }));
         }
-        let files = match &args.labels {
-            Some(path) => vec![LabelFile::open(path)?],
-            None => LabelFile::packed(model.attachments()),
+        let counts: Vec<_> = program.outputs().iter().map(|output| classes(&output.ty)).collect();
+        let names = match &args.labels {
+            Some(path) => given_names(path, &counts)?,
+            None => packed_names(session, &counts),
         };
-        let counts = || program.outputs().iter().map(|output| classes(&output.ty));
-        let names: Vec<_> = counts().map(|count| files.iter().find_map(|file| file.names(count))).collect();
-        if let Some(path) = &args.labels {
-            ensure!(
-                names.iter().any(Option::is_some),
-                "{} has {}, but the model scores {} classes\n\
-                 give one line for each class, without a heading, and with any background class",
-                path.display(),
-                plural(files[0].labels().count(), "label"),
-                some_of(counts().map(|count| count.to_string()), 4),
-            );
-        }
         Ok(Some(Self::Classes { top: args.top.map_or(DEFAULT_TOP, NonZeroUsize::get), names }))
     }
 
@@ -65,6 +56,40 @@ impl Summary {
         }
         Ok(())
     }
+}
+
+/// The names of `--labels`, for each output with that many classes.
+fn given_names(path: &Path, counts: &[usize]) -> Result<Vec<Option<Names>>> {
+    let file = LabelFile::open(path)?;
+    let names: Vec<_> = counts.iter().map(|&count| file.names(count)).collect();
+    ensure!(
+        names.iter().any(Option::is_some),
+        "{} has {}, but the model scores {} classes\n\
+         give one line for each class, without a heading, and with any background class",
+        path.display(),
+        plural(file.labels().count(), "label"),
+        some_of(counts.iter().map(usize::to_string), 4),
+    );
+    Ok(names)
+}
+
+/// The names that the metadata ties to each output. Where it ties none, a packed file is taken only if
+/// it can belong to no other output.
+fn packed_names(session: &Session, counts: &[usize]) -> Vec<Option<Names>> {
+    let attachments = session.model.attachments();
+    if session.model.output_metadata().iter().any(|output| output.labels.is_some()) {
+        let tied = |(position, &count): (usize, &usize)| {
+            let name = session.output_metadata(position).labels?;
+            LabelFile::unpack(attachments.iter().find(|file| file.name == name)?)?.names(count)
+        };
+        return counts.iter().enumerate().map(tied).collect();
+    }
+    let files = LabelFile::packed(attachments);
+    let guess = |&count: &usize| {
+        let is_shared = counts.iter().filter(|&&other| other == count).nth(1).is_some();
+        if is_shared { None } else { files.iter().find_map(|file| file.names(count)) }
+    };
+    counts.iter().map(guess).collect()
 }
 
 /// Classes lie along the last axis, not counting those of size 1 as in `[1, 1000, 1, 1]`.

@@ -1,8 +1,9 @@
-//! NumPy's `.npz` archives. Each array is streamed from a file handle of its own.
+//! NumPy's `.npz` archives. Each array is streamed by a reader of its own.
 
 use std::fs::File;
-use std::io::{self, BufReader, Read, Seek, SeekFrom};
+use std::io::{self, BufRead, BufReader, Cursor, Read, Seek, SeekFrom};
 use std::path::Path;
+use std::rc::Rc;
 
 use anyhow::{Context, Result, bail};
 use flate2::CrcReader;
@@ -10,21 +11,48 @@ use flate2::read::DeflateDecoder;
 use fusenest::Signature;
 use zip::{CompressionMethod, ZipArchive};
 
-use super::{Contents, Source};
+use super::source::{Contents, STANDARD_INPUT, Source};
 use crate::npy::Array;
 use crate::terminal::{name, some_of};
+
+/// Where an archive is.
+pub enum Origin<'a> {
+    File(&'a Path),
+    /// Read from standard input.
+    Memory(Rc<[u8]>),
+}
+
+trait Reader: BufRead + Seek {}
+
+impl<T: BufRead + Seek> Reader for T {}
+
+impl Origin<'_> {
+    fn reader(&self) -> io::Result<Box<dyn Reader>> {
+        Ok(match self {
+            Self::File(path) => Box::new(BufReader::new(File::open(path)?)),
+            Self::Memory(bytes) => Box::new(Cursor::new(Rc::clone(bytes))),
+        })
+    }
+
+    fn path(&self) -> &Path {
+        match self {
+            Self::File(path) => path,
+            Self::Memory(_) => Path::new(STANDARD_INPUT),
+        }
+    }
+}
 
 /// Opens the arrays that are meant for inputs, or only the one for the input at `wanted`.
 ///
 /// Arrays go by name, or by the position in NumPy's default names `arr_0`, `arr_1`. Others, such as
 /// labels, are left alone. The only array of an archive needs no name.
 pub fn open(
-    path: &Path,
+    origin: &Origin,
     wanted: Option<usize>,
     signature: &Signature,
 ) -> Result<Vec<(Option<usize>, Source)>> {
-    let mut archive = ZipArchive::new(BufReader::new(File::open(path)?))
-        .context("the .npz archive is damaged or cut short")?;
+    let mut archive =
+        ZipArchive::new(origin.reader()?).context("the .npz archive is damaged or cut short")?;
     let keys: Vec<_> = archive.file_names().map(|file| file.trim_end_matches(".npy").to_owned()).collect();
     let position = |key: &str| {
         let by_default_name =
@@ -48,20 +76,20 @@ pub fn open(
     }
     let source = |(index, position): (usize, Option<usize>)| {
         let key = name(&keys[index]);
-        let array = member(path, &mut archive, index).and_then(Array::open).with_context(|| key.clone())?;
+        let array = member(origin, &mut archive, index).and_then(Array::open).with_context(|| key.clone())?;
         Ok((
             position,
-            Source { path: format!("{} ({key})", path.display()), contents: Contents::Array(array) },
+            Source { path: format!("{} ({key})", origin.path().display()), contents: Contents::Array(array) },
         ))
     };
     chosen.into_iter().map(source).collect()
 }
 
-fn member(path: &Path, archive: &mut ZipArchive<BufReader<File>>, index: usize) -> Result<Member> {
+fn member(origin: &Origin, archive: &mut ZipArchive<Box<dyn Reader>>, index: usize) -> Result<Member> {
     let entry = archive.by_index_raw(index)?;
-    let mut file = File::open(path)?;
+    let mut file = origin.reader()?;
     file.seek(SeekFrom::Start(entry.data_start().context("the archive is damaged")?))?;
-    let stored = BufReader::new(file).take(entry.compressed_size());
+    let stored = file.take(entry.compressed_size());
     let contents: Box<dyn Read> = match entry.compression() {
         CompressionMethod::Stored => Box::new(stored),
         CompressionMethod::Deflated => Box::new(DeflateDecoder::new(stored)),

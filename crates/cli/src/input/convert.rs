@@ -1,27 +1,28 @@
 //! What an array's numbers mean to an input of another type. Nothing ambiguous is guessed.
 
 use anyhow::{Context, Result, bail, ensure};
-use fusenest::{DType, Instance, TensorType, f16};
+use fusenest::{DType, Instance, Normalization, TensorType, f16};
 
+use super::picture::Channels;
 use crate::args::InputArgs;
 use crate::npy::{Array, Kind, Number, Scalar};
 use crate::terminal;
 
-#[derive(Clone, Copy)]
 pub enum Reading {
     /// The numbers are what the input stores.
     Stored,
     /// The numbers are real values.
     Real,
-    /// The numbers are pixels, and 0 and 255 stand for these real values.
-    Pixels([f32; 2]),
+    /// The numbers are pixels. Each range has the real values of black and white. The ranges take turns,
+    /// for a `run` of numbers each.
+    Pixels { ranges: Vec<[f64; 2]>, run: usize },
 }
 
 impl Reading {
     pub fn of_array(given: Scalar, ty: &TensorType, args: &InputArgs) -> Result<Self> {
         let (wanted, is_bytes) = (Scalar::from(ty.dtype), given == DType::U8.into());
-        if let Some(range) = args.pixel_range.filter(|_| is_bytes) {
-            return Ok(Self::Pixels(range));
+        if is_bytes && let Some(range) = args.pixel_range {
+            return Ok(Self::pixels(range));
         }
         let both_floats = given.kind == Kind::Float && wanted.kind == Kind::Float;
         let both_integers = given.is_integer() && wanted.kind != Kind::Float;
@@ -41,14 +42,34 @@ impl Reading {
         )
     }
 
-    pub fn of_picture(ty: &TensorType, args: &InputArgs) -> Result<Self> {
+    fn pixels(range: [f32; 2]) -> Self {
+        Self::Pixels { ranges: vec![range.map(f64::from)], run: 1 }
+    }
+
+    /// The range is the user's, or else the one of the model's metadata, or else that of an 8-bit type.
+    pub fn of_picture(
+        ty: &TensorType,
+        channels: Channels,
+        normalization: &[Normalization],
+        args: &InputArgs,
+    ) -> Result<Self> {
         if let Some(range) = args.pixel_range {
-            return Ok(Self::Pixels(range));
+            return Ok(Self::pixels(range));
+        }
+        let has_real_values = ty.dtype.is_float() || ty.quantization.is_some();
+        if has_real_values && [1, channels.count].contains(&normalization.len()) {
+            let range = |channel: &Normalization| {
+                [0.0, 255.0].map(|pixel| (pixel - f64::from(channel.mean)) / f64::from(channel.deviation))
+            };
+            return Ok(Self::Pixels {
+                ranges: normalization.iter().map(range).collect(),
+                run: channels.stride,
+            });
         }
         let (least, greatest) =
             ty.dtype.integer_range().filter(|_| ty.dtype.size() == 1).with_context(|| {
                 format!(
-                    "the input is {}, so say what pixels 0 and 255 stand for, as the model was trained\n\
+                    "the input is {}, so say what black and white stand for, as the model was trained\n\
                  common are --pixel-range 0,1 or --pixel-range -1,1 or --pixel-range 0,255",
                     ty.dtype
                 )
@@ -57,11 +78,11 @@ impl Reading {
         terminal::note(format_args!(
             "pixels span the input's whole range, {low:.3} to {high:.3}; --pixel-range states another"
         ));
-        Ok(Self::Pixels([low, high]))
+        Ok(Self::pixels([low, high]))
     }
 
     /// Moves the next item of `array` into an input.
-    pub fn copy(self, array: &mut Array, instance: &mut Instance, position: usize) -> Result<()> {
+    pub fn copy(&self, array: &mut Array, instance: &mut Instance, position: usize) -> Result<()> {
         let ty = &instance.program().inputs()[position].ty;
         let (dtype, given) = (ty.dtype, array.scalar);
         if matches!(self, Self::Stored) && given == dtype.into() {
@@ -73,10 +94,13 @@ impl Reading {
         let real: Vec<_> = match self {
             Self::Stored => return store(numbers, dtype, instance.input_bytes_mut(position)?),
             Self::Real => numbers.map(|x| x.to_f64() as f32).collect(),
-            Self::Pixels(range) => {
-                let [low, high] = range.map(f64::from);
+            Self::Pixels { ranges, run } => {
+                let white = f64::from(if given.size == 1 { u8::MAX.into() } else { u16::MAX });
                 let is_plain_integer = !dtype.is_float() && ty.quantization.is_none();
-                let real = numbers.map(|x| low + (high - low) * x.to_f64() / 255.0);
+                let real = numbers.enumerate().map(|(at, x)| {
+                    let [low, high] = ranges[at / run % ranges.len()];
+                    low + (high - low) * x.to_f64() / white
+                });
                 real.map(|x| if is_plain_integer { x.round() } else { x } as f32).collect()
             }
         };

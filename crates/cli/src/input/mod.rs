@@ -4,35 +4,26 @@ mod archive;
 mod convert;
 mod picture;
 pub mod random;
+mod shape;
+mod sound;
+mod source;
 
 use std::ffi::OsStr;
-use std::fs::File;
-use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use fusenest::{Instance, Signature, TensorInfo};
+use fusenest::{Instance, Signature};
 
 use self::convert::Reading;
-use self::picture::Picture;
+use self::source::STANDARD_INPUT;
+pub use self::source::{Contents, Source};
 use crate::args::InputArgs;
-use crate::npy::{self, Array};
+use crate::npy::Array;
 use crate::session::{Session, input_position};
 use crate::terminal::{self, plural, some_of};
 
 /// Items without elements cost a file nothing, so their count needs a bound of its own.
 const MAX_EMPTY_ITEMS: usize = 1 << 20;
-
-/// Data for one input, and where it came from.
-pub struct Source {
-    pub path: String,
-    pub contents: Contents,
-}
-
-pub enum Contents {
-    Array(Array),
-    Picture(Picture),
-}
 
 /// A source that has been checked against its input.
 struct Feed {
@@ -51,26 +42,41 @@ pub struct Inputs {
 }
 
 impl Inputs {
-    pub fn open(args: &InputArgs, sequence: bool, session: &Session) -> Result<Self> {
-        Self::new(assign(args, session)?, args, sequence, session)
+    /// Opens the files of `--input`, and gives the session their sizes for its dynamic axes.
+    pub fn open(args: &InputArgs, sequence: bool, session: &mut Session) -> Result<Self> {
+        Self::from_sources(assign(args, session), args, sequence, session)
     }
 
-    /// Checks one source for each input.
-    pub fn new(sources: Vec<Source>, args: &InputArgs, sequence: bool, session: &Session) -> Result<Self> {
+    /// Likewise, from one source for each input. A fault of the model is told before one of the sources.
+    pub fn from_sources(
+        sources: Result<Vec<Source>>,
+        args: &InputArgs,
+        sequence: bool,
+        session: &mut Session,
+    ) -> Result<Self> {
+        let checked = sources.and_then(|sources| Self::check(sources, args, sequence, session));
+        let inputs = checked.map_err(|error| session.own_fault().unwrap_or(error))?;
+        for (input, feed) in session.inputs.iter_mut().zip(&inputs.feeds) {
+            input.ty.shape.clone_from(&feed.shape);
+        }
+        Ok(inputs)
+    }
+
+    fn check(sources: Vec<Source>, args: &InputArgs, sequence: bool, session: &Session) -> Result<Self> {
         let mut feeds = Vec::new();
         for (position, (source, input)) in sources.into_iter().zip(&session.inputs).enumerate() {
             let context = format!("{}, for {}", source.path, terminal::port("input", position, input));
-            let (array, reading, shape) =
-                check(source.contents, input, args, sequence, session).with_context(|| context.clone())?;
+            let (array, reading) = read_as(source.contents, position, args, sequence, session)
+                .with_context(|| context.clone())?;
+            let item = array.shape.get(usize::from(sequence)..);
+            let shape = item
+                .and_then(|item| shape::fit(item, input))
+                .with_context(|| shape::misfit(&array.shape, input, sequence))
+                .with_context(|| context.clone())?;
             feeds.push(Feed { context, array, reading, shape });
         }
         let items = sequence.then(|| sequence_length(&feeds)).transpose()?;
         Ok(Self { feeds, items })
-    }
-
-    /// The shape of each input in one run.
-    pub fn shapes(&self) -> impl Iterator<Item = &[usize]> {
-        self.feeds.iter().map(|feed| &feed.shape[..])
     }
 
     /// Sets all inputs for the next run.
@@ -86,10 +92,17 @@ impl Inputs {
 fn assign(args: &InputArgs, session: &Session) -> Result<Vec<Source>> {
     let inputs = &session.inputs;
     let mut slots: Vec<Option<Source>> = inputs.iter().map(|_| None).collect();
-    let mut unnamed = Vec::new();
+    let (mut unnamed, mut is_stdin_taken) = (Vec::new(), false);
     for argument in &args.input {
         let (position, path) = split_name(argument, &session.signature)?;
-        let sources = open_file(&path, position, session).with_context(|| path.display().to_string())?;
+        if path == Path::new(STANDARD_INPUT) {
+            ensure!(
+                !is_stdin_taken,
+                "standard input is given twice; pipe an .npz archive for several inputs"
+            );
+            is_stdin_taken = true;
+        }
+        let sources = source::open(&path, position, session).with_context(|| path.display().to_string())?;
         for (position, source) in sources {
             let Some(position) = position else {
                 unnamed.push(source);
@@ -131,94 +144,36 @@ fn split_name(argument: &OsStr, signature: &Signature) -> Result<(Option<usize>,
     unknown.map_or_else(|| Ok((None, text.into())), |error| Err(error.into()))
 }
 
-/// Recognizes a file by its content. Each source comes with the input that it is meant for, if known.
-fn open_file(
-    path: &Path,
-    position: Option<usize>,
-    session: &Session,
-) -> Result<Vec<(Option<usize>, Source)>> {
-    let mut reader = BufReader::new(File::open(path)?);
-    let start = reader.fill_buf()?;
-    let contents = match start {
-        [] => bail!("the file is empty"),
-        [b'P', b'K', ..] => return archive::open(path, position, &session.signature),
-        _ if start.starts_with(npy::MAGIC) => Contents::Array(Array::open(reader)?),
-        _ if image::guess_format(start).is_ok() => Contents::Picture(Picture::read(reader, session)?),
-        _ => bail!("{}; an input is an .npy array, an .npz archive, a PNG or a JPEG", what_else(start)),
-    };
-    Ok(vec![(position, Source { path: path.display().to_string(), contents })])
-}
-
-fn what_else(start: &[u8]) -> &'static str {
-    match start.trim_ascii_start() {
-        [0x1f, 0x8b, ..] => "this is a gzip file, so unpack it first",
-        [0x80, 2..=5, ..] => "this is a Python pickle",
-        [b'<', ..] => "this is a web page or other markup",
-        text if text.starts_with(b"version https://git-lfs") => {
-            "this is a Git LFS pointer, so run `git lfs pull`"
-        }
-        _ if matches!(start.get(4..8), Some(b"TFL3" | b"CIR0")) => "this is a model",
-        text if text.is_ascii() => "this is text",
-        _ => "the format is unknown",
-    }
-}
-
-fn check(
+/// The contents as an array, and what its numbers mean to the input at `position`.
+fn read_as(
     contents: Contents,
-    input: &TensorInfo,
+    position: usize,
     args: &InputArgs,
     sequence: bool,
     session: &Session,
-) -> Result<(Array, Reading, Vec<usize>)> {
-    let (array, reading) = match contents {
+) -> Result<(Array, Reading)> {
+    let (input, metadata) = (&session.inputs[position], session.input_metadata(position));
+    match contents {
         Contents::Array(array) => {
             session.check_memory(array.buffered_bytes())?;
             let reading = Reading::of_array(array.scalar, &input.ty, args)?;
-            (array, reading)
+            Ok((array, reading))
+        }
+        Contents::Raw { bytes, elements } => {
+            ensure!(
+                !args.quantize && args.pixel_range.is_none(),
+                "a raw file holds the input's stored values, so --quantize and --pixel-range cannot apply"
+            );
+            let shape = shape::of_raw(bytes, input, sequence)?;
+            Ok((Array::raw(input.ty.dtype.into(), shape, elements), Reading::Stored))
         }
         Contents::Picture(picture) => {
             ensure!(!sequence, "--sequence takes arrays, not pictures");
-            (picture.pixels(input, session)?, Reading::of_picture(&input.ty, args)?)
+            let (array, channels) = picture.pixels(input, args.background, session)?;
+            Ok((array, Reading::of_picture(&input.ty, channels, &metadata.normalization, args)?))
         }
-    };
-    let item = array.shape.get(usize::from(sequence)..);
-    let shape =
-        item.and_then(|item| fit(item, input)).with_context(|| misfit(&array.shape, input, sequence))?;
-    Ok((array, reading, shape))
-}
-
-/// The input's shape for data of shape `given`, which may lack a batch axis of 1.
-fn fit(given: &[usize], input: &TensorInfo) -> Option<Vec<usize>> {
-    let declared = &input.ty.shape;
-    let fits = |shape: &Vec<usize>| {
-        let axis_fits = |axis: usize| shape[axis] == declared[axis] || input.dynamic_axes.contains(&axis);
-        shape.len() == declared.len() && (0..shape.len()).all(axis_fits)
-    };
-    [given.to_vec(), [&[1], given].concat()].into_iter().find(fits)
-}
-
-/// Shows both shapes, and the likely way out.
-fn misfit(given: &[usize], input: &TensorInfo, sequence: bool) -> String {
-    let declared = &input.ty.shape;
-    let sorted = |shape: &[usize]| {
-        let mut sizes: Vec<_> = shape.iter().copied().filter(|&size| size != 1).collect();
-        sizes.sort_unstable();
-        sizes
-    };
-    let hint = if sequence {
-        "with --sequence, an array has one more leading axis than its input"
-    } else if sorted(given) == sorted(declared) {
-        "the sizes are the same, so transpose or reshape the array; images have their channels last as a rule"
-    } else if given.get(1..).and_then(|item| fit(item, input)).is_some() {
-        "to run once for each item along the first axis, pass --sequence"
-    } else {
-        "to compile the model for another shape, pass --shape INPUT=SHAPE"
-    };
-    let size = |(axis, size): (usize, &usize)| {
-        if input.dynamic_axes.contains(&axis) { "any".into() } else { size.to_string() }
-    };
-    let declared: Vec<_> = declared.iter().enumerate().map(size).collect();
-    format!("the array has shape {given:?}, but the input has shape [{}]\n{hint}", declared.join(", "))
+        Contents::Sound(sound) => Ok((sound.samples(input, metadata.sample_rate, sequence)?, Reading::Real)),
+    }
 }
 
 fn sequence_length(feeds: &[Feed]) -> Result<usize> {

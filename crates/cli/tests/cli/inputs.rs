@@ -1,6 +1,5 @@
 use std::io::{Cursor, Write};
 
-use image::{ImageFormat, Rgb, RgbImage};
 use zip::CompressionMethod;
 use zip::write::{SimpleFileOptions, ZipWriter};
 
@@ -18,12 +17,6 @@ fn npz(method: CompressionMethod, arrays: &[(&str, Vec<u8>)]) -> Vec<u8> {
         archive.write_all(array).unwrap();
     }
     archive.finish().unwrap().into_inner()
-}
-
-fn encoded(image: &RgbImage, format: ImageFormat) -> Vec<u8> {
-    let mut file = Cursor::new(Vec::new());
-    image.write_to(&mut file, format).unwrap();
-    file.into_inner()
 }
 
 #[test]
@@ -102,30 +95,30 @@ fn tells_what_is_wrong_with_an_array() {
 }
 
 #[test]
-fn maps_pixels_to_the_stated_range() {
+fn takes_raw_elements() {
     let sandbox = Sandbox::new();
-    let image = RgbImage::from_fn(2, 5, |x, _| if x == 0 { Rgb([255, 0, 0]) } else { Rgb([0, 51, 255]) });
-    sandbox.write("x.png", encoded(&image, ImageFormat::Png));
-    assert_has(
-        &sandbox.ok("run pixels.tflite --input x.png --pixel-range -1,1"),
-        &["[1.0, -1.0, -1.0, -1.0, -0.6, 1.0]"],
-    );
-    sandbox.refuses("run pixels.tflite --input x.png", &["--pixel-range"]);
-    sandbox.refuses("run quarter.tflite --input x.png", &["[4]", "height"]);
+    // It starts like a BMP.
+    sandbox.write("x.bin", b"BM\x04\xfc");
+    assert_has(&sandbox.ok("run quarter.tflite -i x.bin"), &["[17, 19, 1, -1]"]);
+    sandbox.write("x.bin", [4, 4, 4, 4, 8, 8, 8, 8]);
+    sandbox.refuses("run quarter.tflite -i x.bin", &["8 bytes", "takes 4", "--sequence"]);
+    assert_has(&sandbox.ok("run quarter.tflite -i x.bin --sequence"), &["[1, 1, 1, 1]", "[2, 2, 2, 2]"]);
+    sandbox.write("x.bin", bytemuck::cast_slice(&[COUNTING; 2]));
+    assert_has(&sandbox.ok("run add.tflite -i x.bin -i x.bin"), &["float32[2, 2, 3]", "10.0, 12.0]"]);
 }
 
 #[test]
-fn turns_a_photo_upright() {
-    let red_above_blue =
-        RgbImage::from_fn(32, 32, |_, y| if y < 16 { Rgb([255, 0, 0]) } else { Rgb([0, 0, 200]) });
-    let jpeg = encoded(&red_above_blue, ImageFormat::Jpeg);
+fn reads_standard_input() {
     let sandbox = Sandbox::new();
-    // EXIF's orientation 6 turns the picture clockwise, and 8 the other way.
-    for (orientation, best) in [(6, "right red"), (8, "left red")] {
-        let segment = b"\xff\xe1\x00\x22Exif\0\0MM\0\x2a\0\0\0\x08\0\x01\x01\x12\0\x03\0\0\0\x01\0";
-        sandbox.write("x.jpg", [&jpeg[..2], segment, &[orientation, 0, 0, 0, 0, 0, 0], &jpeg[2..]].concat());
-        assert_has(&sandbox.ok("run pixels.tflite --input x.jpg --pixel-range 0,1 --top 1"), &[best]);
+    let array = npy("<f4", "1, 2, 3", &COUNTING);
+    sandbox.write("plain.npy", &array);
+    let both = npz(CompressionMethod::Deflated, &[("x", array.clone()), ("y", array.clone())]);
+    let raw = bytemuck::cast_slice(&COUNTING).to_vec();
+    for (inputs, piped) in [("-i - -i plain.npy", array), ("-i plain.npy -i x=-", raw), ("-i -", both)] {
+        let (reader, mut writer) = std::io::pipe().unwrap();
+        writer.write_all(&piped).unwrap();
+        drop(writer);
+        let output = sandbox.command(&format!("run add.tflite {inputs}")).stdin(reader).output().unwrap();
+        assert_has(&String::from_utf8([output.stdout, output.stderr].concat()).unwrap(), &[DOUBLED]);
     }
-    sandbox.write("x.jpg", &jpeg[..jpeg.len() - 10]);
-    sandbox.refuses("run pixels.tflite --input x.jpg --pixel-range 0,1", &["cut short"]);
 }

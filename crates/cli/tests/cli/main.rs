@@ -1,10 +1,12 @@
 //! End-to-end tests of the binary.
 
 mod bench;
+mod bundles;
 mod compare;
 mod habits;
 mod inputs;
 mod inspect;
+mod media;
 mod run;
 
 use std::fs;

@@ -123,6 +123,59 @@ fn a_failed_run_leaves_no_files() {
 }
 
 #[test]
+fn a_reused_folder_keeps_nothing_of_an_earlier_run() {
+    let sandbox = Sandbox::new();
+    sandbox.write("x.npy", npy::<f32>("<f4", "1, 1, 3", &[0.0; 3]));
+    for own in ["out/2024_data.npy", "out/output_notes.npy"] {
+        sandbox.write(own, sandbox.read("x.npy"));
+    }
+    sandbox.ok("run two_heads.tflite --input x.npy --output-dir out --dump out");
+    sandbox.write("x.npy", npy::<f32>("<f4", "4,", &[0.0; 4]));
+    sandbox.ok("run sound.tflite --input x.npy --output-dir out --dump out");
+    assert_eq!(
+        sandbox.list("out"),
+        ["0000_samples.npy", "0001_negated.npy", "2024_data.npy", "output_0.npy", "output_notes.npy"]
+    );
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn an_interrupted_run_leaves_no_files() {
+    use std::io::Write;
+    use std::os::unix::process::ExitStatusExt;
+
+    use rustix::process::{Pid, Signal, kill_process};
+
+    let sandbox = Sandbox::new();
+    let before = sandbox.list(".");
+    for signal in [Signal::INT, Signal::TERM] {
+        // The run waits for its second item.
+        let (reader, mut writer) = std::io::pipe().unwrap();
+        writer.write_all(&npy::<f32>("<f4", "2, 1", &[1.0])).unwrap();
+        let mut child =
+            sandbox.command("run counter.tflite -i - --sequence --dump d").stdin(reader).spawn().unwrap();
+        while sandbox.list(".") == before {
+            assert!(child.try_wait().unwrap().is_none());
+            std::thread::sleep(std::time::Duration::from_millis(2));
+        }
+        kill_process(Pid::from_child(&child), signal).unwrap();
+        assert_eq!(child.wait().unwrap().signal(), Some(signal.as_raw()));
+        assert_eq!(sandbox.list("."), before);
+    }
+}
+
+#[test]
+fn runs_composites_and_gives_the_inner_tensor_that_a_signature_names() {
+    let sandbox = Sandbox::new();
+    sandbox.write("x.npy", npy::<i8>("|i1", "4,", &[1, 2, -5, 100]));
+    for backend in ["jit", "interpreter"] {
+        sandbox.ok(&format!("run composite.tflite --input x.npy --output-dir out --backend {backend}"));
+        assert_eq!(sandbox.array::<i8>("out/named_0_y.npy").1, [0, 3, -18, 127]);
+        assert_eq!(sandbox.array::<f32>("out/output_0.npy").1, [0.0, 6.0, -36.0, 254.0]);
+    }
+}
+
+#[test]
 fn dumps_every_tensor_without_changing_the_result() {
     let sandbox = Sandbox::new();
     sandbox.ok("run digits.tflite --input seven.npy --output-dir plain");
@@ -142,4 +195,11 @@ fn limits_can_be_changed() {
     );
     sandbox.refuses("run digits.tflite --input seven.npy --limit operators=3", &["operators"]);
     sandbox.exits(2, "run digits.tflite --input seven.npy --limit patience=1");
+    sandbox.ok("run digits.tflite --input seven.npy --limit work=1e12 --limit memory_bytes=8GB");
+    sandbox.refuses("run digits.tflite --input seven.npy --limit work=1.5e3", &["`work` of 1500"]);
+    sandbox.ok("run digits.tflite --input seven.npy --limit interpreted_work=1");
+    sandbox.refuses(
+        "run digits.tflite -i seven.npy --limit interpreted_work=1 --backend interpreter",
+        &["interpreted_work"],
+    );
 }

@@ -75,7 +75,12 @@ fn variable(d: &mut Draft) -> Option<ValueId> {
         let (_, ty) = d.subject(ALL, 0..=5);
         let id = VariableId(d.variables.len());
         let initial = d.dice.one_in(3).then(|| d.dice.tensor(&ty, Contents::Tame));
-        d.variables.push(Variable { name: format!("state{}", id.0).into(), ty: ty.clone(), initial });
+        d.variables.push(Variable {
+            name: format!("state{}", id.0).into(),
+            ty: ty.clone(),
+            initial,
+            is_resource: true,
+        });
         if d.dice.one_in(3) {
             let initializer = d.subgraph(&[], |d, _| {
                 let contents = d.exactly(ty);

@@ -1,14 +1,18 @@
-//! What surrounds a model: its identifier, C source, an appended archive.
+//! What surrounds a model: its identifier, C source, a bundle, an appended archive.
 
 mod archive;
+mod bundle;
 mod c_array;
 
 use std::borrow::Cow;
+
+use fusenest_graph::Limits;
 
 pub use archive::AttachedFile;
 pub(crate) use archive::attached_files;
 pub use c_array::read_c_array;
 
+use self::bundle::Bundle;
 use crate::error::{ImportError, Result};
 
 /// The kind of a model file.
@@ -30,10 +34,20 @@ impl Format {
     }
 }
 
-/// The FlatBuffer that `bytes` are, or that they spell out.
-pub(crate) fn find_model(bytes: &[u8]) -> Result<(Format, Cow<'_, [u8]>)> {
-    let model = match Format::of(bytes) {
-        None if foreign_format(bytes).is_none() => read_c_array(bytes)?.map_or(bytes.into(), Cow::Owned),
+/// The FlatBuffer that `bytes` are, hold or spell out. A `member` picks one of a bundle's models.
+pub(crate) fn find_model<'a>(
+    bytes: &'a [u8],
+    member: Option<&str>,
+    limits: &Limits,
+) -> Result<(Format, Cow<'a, [u8]>)> {
+    let model = match (Format::of(bytes), Bundle::of(bytes)) {
+        (None, Some(bundle)) => bundle.open(bytes, member, limits)?.unwrap_or(bytes.into()),
+        _ if member.is_some() => {
+            return Err(ImportError::Bundle("a member is named, but the file is no bundle".into()));
+        }
+        (None, None) if foreign_format(bytes).is_none() => {
+            read_c_array(bytes)?.map_or(bytes.into(), Cow::Owned)
+        }
         _ => bytes.into(),
     };
     match Format::of(&model) {
@@ -57,9 +71,10 @@ fn foreign_format(bytes: &[u8]) -> Option<&'static str> {
             "it is a PyTorch checkpoint in a zip archive; convert the model to .tflite"
         }
         [b'P', b'K', 3, 4, ..] if holds(b".npy") => "it is a zip archive of NumPy arrays (.npz)",
-        // MediaPipe's .task bundles start with two bytes of padding.
-        [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..] | [0, 0, b'P', b'K', 3, 4, ..] => {
-            "it is a zip archive; unzip it and give the model inside"
+        [b'P', b'K', 5, 6, ..] => "it is an empty zip archive",
+        _ if matches!(Bundle::of(head), Some(Bundle::Zip)) => "it is a zip archive that holds no model",
+        _ if matches!(Bundle::of(head), Some(Bundle::LiteRtLm)) => {
+            "it is a .litertlm file that holds no model"
         }
         [0x89, b'H', b'D', b'F', ..] => {
             "it is an HDF5 file, probably a Keras model; convert it with the LiteRT converter"

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::cell::Cell;
 
-use fusenest_graph::{Limit, Limits, SharedBytes};
+use fusenest_graph::{Limit, Limits};
 
 use crate::error::{ImportError, Result};
 
@@ -31,11 +31,9 @@ impl Scalar for bool {
     }
 }
 
-/// The bytes of a model.
+/// The bytes of a FlatBuffer.
 pub(crate) struct File<'a> {
     bytes: &'a [u8],
-    /// Constants that lie in this buffer are views of it.
-    pub shared: &'a SharedBytes,
     /// How much more may be read. Many offsets may lead to one table, so that a small file can
     /// unfold into a huge model; this keeps time and memory in proportion to the file.
     allowance: Cell<usize>,
@@ -48,9 +46,9 @@ impl<'a> File<'a> {
     /// The most bytes of memory that one byte of a table or of a list of numbers becomes.
     const GROWTH: usize = 16;
 
-    pub fn new(bytes: &'a [u8], shared: &'a SharedBytes, limits: &'a Limits) -> Self {
+    pub fn new(bytes: &'a [u8], limits: &'a Limits) -> Self {
         let allowance = Cell::new(bytes.len().saturating_mul(8).saturating_add(16 << 20));
-        Self { bytes, shared, allowance, unfolded: Cell::new(0), limits }
+        Self { bytes, allowance, unfolded: Cell::new(0), limits }
     }
 
     pub fn bytes(&self) -> &'a [u8] {

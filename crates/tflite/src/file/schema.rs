@@ -33,6 +33,54 @@ tables! {
     named_index { NAME = 0, INDEX = 1 }
 }
 
+/// The FlatBuffer in the metadata entry `TFLITE_METADATA`.
+pub(crate) mod metadata {
+    // The root, and a subgraph.
+    pub const SUBGRAPHS: usize = 3;
+    pub const INPUTS: usize = 2;
+    pub const OUTPUTS: usize = 3;
+    // A tensor.
+    pub const CONTENT: usize = 3;
+    pub const PROCESS_UNITS: usize = 4;
+    pub const FILES: usize = 6;
+    // Contents and process units, which both start with a union.
+    pub const UNION_TAG: usize = 0;
+    pub const UNION: usize = 1;
+    pub const NORMALIZATION: u8 = 1;
+    pub const MEANS: usize = 0;
+    pub const DEVIATIONS: usize = 1;
+    pub const AUDIO: u8 = 4;
+    pub const SAMPLE_RATE: usize = 0;
+    // An attached file.
+    pub const FILE_NAME: usize = 0;
+    pub const FILE_TYPE: usize = 2;
+    pub const LOCALE: usize = 3;
+    pub const AXIS_LABELS: u8 = 2;
+}
+
+/// The header of a `.litertlm` file.
+pub(crate) mod litertlm {
+    // Positions in the file.
+    pub const MAJOR_VERSION_AT: u64 = 8;
+    pub const HEADER_END_AT: u64 = 24;
+    pub const HEADER_AT: u64 = 32;
+    // The root, and its list.
+    pub const SECTION_LIST: usize = 1;
+    pub const SECTIONS: usize = 0;
+    // A section.
+    pub const ITEMS: usize = 0;
+    pub const START: usize = 1;
+    pub const END: usize = 2;
+    pub const SECTION_TYPE: usize = 3;
+    pub const MODEL_SECTION: u8 = 3;
+    // An item, and its value.
+    pub const KEY: usize = 0;
+    pub const VALUE_TYPE: usize = 1;
+    pub const VALUE: usize = 2;
+    pub const STRING_VALUE: u8 = 9;
+    pub const STRING: usize = 0;
+}
+
 /// The operators of both formats, from code 0 up.
 #[rustfmt::skip]
 const OPERATORS: &[&str] = &[

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use fusenest_graph::{DType, Limit, Limits, Tensor, TensorType};
+use fusenest_graph::{DType, Limit, Limits, SharedBytes, Tensor, TensorType};
 use rustc_hash::FxHashMap;
 
 use super::sparse;
@@ -22,11 +22,17 @@ struct Key {
 /// The constants read so far. Tensors with one buffer share it.
 #[derive(Default)]
 pub(super) struct Constants {
+    /// Constants that lie in this buffer are views of it.
+    shared: SharedBytes,
     known: FxHashMap<Key, Tensor>,
     total_bytes: usize,
 }
 
 impl Constants {
+    pub fn new(shared: SharedBytes) -> Self {
+        Self { shared, ..Self::default() }
+    }
+
     pub fn read(&mut self, tensor: &Declaration, file: &File, limits: &Limits) -> Result<Tensor> {
         let ty = &tensor.public.ty;
         if ty.dtype == DType::Opaque {
@@ -51,7 +57,7 @@ impl Constants {
             _ => Cow::Borrowed(stored),
         };
         let contents = match tensor.sparsity {
-            None => Tensor::view_of(file.shared, ty.clone(), &elements[..ty.bytes()])
+            None => Tensor::view_of(&self.shared, ty.clone(), &elements[..ty.bytes()])
                 .ok_or(ImportError::OutOfMemory(ty.bytes()))?,
             Some(sparsity) => {
                 let layout = sparse::Layout::read(sparsity, tensor)?;

@@ -13,7 +13,7 @@ mod sparse;
 mod subgraph;
 mod tensors;
 
-use fusenest_graph::{Graph, Limits, Module};
+use fusenest_graph::{Graph, Limits, Module, SharedBytes};
 
 use self::constants::Constants;
 use self::control::{Instances, Variables};
@@ -49,7 +49,12 @@ struct Progress {
     operators: usize,
 }
 
-pub(crate) fn model<'a>(file: &'a File<'a>, format: Format, limits: &'a Limits) -> Result<Imported> {
+pub(crate) fn model<'a>(
+    file: &'a File<'a>,
+    format: Format,
+    shared: SharedBytes,
+    limits: &'a Limits,
+) -> Result<Imported> {
     let root = file.root()?;
     let version = root.get::<u32>(model::VERSION)?;
     if format == Format::Tflite && version != 3 {
@@ -68,7 +73,11 @@ pub(crate) fn model<'a>(file: &'a File<'a>, format: Format, limits: &'a Limits) 
         return Err(ImportError::Damaged("it has no subgraph".into()));
     }
 
-    let mut progress = Progress { instances: Instances::new(model.subgraphs.len()), ..Progress::default() };
+    let mut progress = Progress {
+        constants: Constants::new(shared),
+        instances: Instances::new(model.subgraphs.len()),
+        ..Progress::default()
+    };
     let mut graphs = Vec::new();
     while let Some(instance) = progress.instances.next() {
         graphs.resize_with(progress.instances.len(), Graph::default);
@@ -76,11 +85,14 @@ pub(crate) fn model<'a>(file: &'a File<'a>, format: Format, limits: &'a Limits) 
     }
     let signatures = signatures::read(&model, root.tables(model::SIGNATURES)?, &graphs)?;
     let declared = |subgraph: Subgraph| subgraph.tensors.into_iter().map(|tensor| tensor.public).collect();
+    let metadata = metadata(file, root.tables(model::METADATA)?, buffers)?;
+    let ports = metadata.iter().find(|(name, _)| name == crate::metadata::NAME);
     Ok(Imported {
         module: Module { graphs, variables: progress.variables.into_list(), signatures },
         format,
         description: root.string(model::DESCRIPTION)?.into_owned(),
-        metadata: metadata(file, root.tables(model::METADATA)?, buffers)?,
+        ports: ports.map(|(_, bytes)| crate::metadata::read(bytes, limits)).unwrap_or_default(),
+        metadata,
         attached_files: attached_files(file.bytes()),
         tensors: model.subgraphs.into_iter().map(declared).collect(),
     })

@@ -1,5 +1,6 @@
 //! Imports files that are written on the spot.
 
+mod bundles;
 mod files;
 mod operators;
 mod writer;
