@@ -74,6 +74,27 @@ fn logistic() {
 }
 
 #[test]
+fn sine_and_cosine() {
+    check(UnaryOp::Sin, f64::sin, 2e-7, |x, _| argument(x, 0.0).min(1.0));
+    check(UnaryOp::Cos, f64::cos, 2e-7, |_, _| 1.0);
+}
+
+#[test]
+fn a_large_angle_changes_no_other_sine() {
+    let [moderate, with_large] = [0.0, 1e30].map(|last| {
+        let angles = Vec::from_iter((0..1000).map(|i| i as f32 * 16.3).chain([last]));
+        let mut sketch = Sketch::new(0);
+        let x = sketch.input(floats(&[angles.len()], &angles));
+        sketch.apply(Op::Unary(UnaryOp::Sin), &[x], &float32(&[]));
+        sketch.finish(0.0).outputs(&targets()[0].1).unwrap()[0].view::<f32>().to_vec()
+    });
+    assert_eq!(moderate[..1000], with_large[..1000]);
+    assert_eq!(with_large[1000], float::sin(1e30));
+    let is_approximate = |i: usize| moderate[i] != float::sin(i as f32 * 16.3);
+    assert!((0..1000).any(is_approximate), "the short polynomial is not used");
+}
+
+#[test]
 fn gelu() {
     let exact = |x: f64| 0.5 * x * libm::erfc(-x / 2f64.sqrt());
     check(UnaryOp::Gelu { approximate: false }, exact, 2e-7, argument);

@@ -39,7 +39,7 @@ impl Size {
 /// Refuses calls from `entry` that recur, nest too deeply or multiply too much.
 pub(crate) fn check(module: &Module, entry: GraphId, limits: &Limits) -> Result<(), Error> {
     let mut survey = Survey { module, limits, visits: vec![Visit::Pending; module.graphs.len()] };
-    let (_, nesting) = survey.visit(entry, 0)?;
+    let Expansion { nesting, .. } = survey.visit(entry, 0)?;
     Ok(limits.check(Limit::Nesting, nesting)?)
 }
 
@@ -53,30 +53,37 @@ struct Survey<'a> {
 enum Visit {
     Pending,
     Open,
-    Done(Size, usize),
+    Done(Expansion),
+}
+
+/// A graph with all that it calls.
+#[derive(Clone, Copy)]
+struct Expansion {
+    size: Size,
+    /// The levels of calls below it.
+    nesting: usize,
 }
 
 impl Survey<'_> {
-    /// The graph's size with all that it calls, and the levels of calls below it.
-    fn visit(&mut self, id: GraphId, depth: usize) -> Result<(Size, usize), Error> {
+    fn visit(&mut self, id: GraphId, depth: usize) -> Result<Expansion, Error> {
         self.limits.check(Limit::Nesting, depth)?;
         self.visits[id.0] = Visit::Open;
         let (mut size, mut nesting) = (Size::of(&self.module[id]), 0);
         for node in self.module[id].nodes() {
             for callee in node.op.callees() {
-                let (callee_size, levels) = match self.visits[callee.0] {
+                let called = match self.visits[callee.0] {
                     Visit::Pending => self.visit(callee, depth + 1)?,
-                    Visit::Done(size, levels) => (size, levels),
+                    Visit::Done(called) => called,
                     Visit::Open => {
                         let problem = format!("subgraph {} calls itself", callee.0);
                         return Err(OpError::Invalid(problem).at(node.origin).into());
                     }
                 };
-                size.grow(callee_size, self.limits)?;
-                nesting = nesting.max(levels + 1);
+                size.grow(called.size, self.limits)?;
+                nesting = nesting.max(called.nesting + 1);
             }
         }
-        self.visits[id.0] = Visit::Done(size, nesting);
-        Ok((size, nesting))
+        self.visits[id.0] = Visit::Done(Expansion { size, nesting });
+        Ok(Expansion { size, nesting })
     }
 }

@@ -10,7 +10,12 @@ pub(crate) fn reachable(graphs: &[Graph], entry: GraphId) -> Vec<GraphId> {
     let mut visited = 0;
     while let Some(&id) = found.get(visited) {
         let callees = graphs[id.0].nodes().flat_map(|node| node.op.callees());
-        found.extend(callees.filter(|callee| !std::mem::replace(&mut seen[callee.0], true)));
+        for callee in callees {
+            if !seen[callee.0] {
+                seen[callee.0] = true;
+                found.push(callee);
+            }
+        }
         visited += 1;
     }
     found

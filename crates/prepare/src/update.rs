@@ -9,6 +9,14 @@ use crate::site::Site;
 /// Indices pass through a handful of nodes. A bound keeps the whole pass linear.
 const MOST_STEPS: usize = 16;
 
+/// An integer, as far as it is known before a run.
+#[derive(Clone, Copy, PartialEq)]
+struct Symbolic {
+    /// A value of one element, unless the integer is constant.
+    variable: Option<ValueId>,
+    offset: i64,
+}
+
 /// The update that a concatenation amounts to, with its operands.
 pub(crate) fn recognize(site: &Site, graph: &Graph) -> Option<(Op, Vec<ValueId>)> {
     let Op::Concat { axis, activation: Activation::None, .. } = *site.op else { return None };
@@ -32,13 +40,14 @@ pub(crate) fn recognize(site: &Site, graph: &Graph) -> Option<(Op, Vec<ValueId>)
         return None;
     }
 
-    let (index, 0) = element(graph, head_size, axis)? else { return None };
-    let index = index?;
-    let is = |vector, at, number| element(graph, vector, at) == Some((None, number));
+    let Symbolic { variable: Some(index), offset: 0 } = element(graph, head_size, axis)? else { return None };
+    let is =
+        |vector, at, number| element(graph, vector, at) == Some(Symbolic { variable: None, offset: number });
     let fits = |at: usize| {
         let is_whole = |sizes| is(sizes, at, -1) || is(sizes, at, shape[at] as i64);
         let rest = if at == axis {
-            element(graph, tail_begin, at) == Some((Some(index), step_shape[at] as i64))
+            element(graph, tail_begin, at)
+                == Some(Symbolic { variable: Some(index), offset: step_shape[at] as i64 })
                 && is(tail_size, at, -1)
         } else {
             is(tail_begin, at, 0) && is_whole(head_size) && is_whole(tail_size) && step_shape[at] == shape[at]
@@ -56,8 +65,8 @@ fn slice_operands(graph: &Graph, value: ValueId) -> Option<[ValueId; 3]> {
     producer(graph, value).filter(|node| node.op == Op::Slice)?.inputs[..].try_into().ok()
 }
 
-/// The element at `position` of an integer tensor, as a value of one element, if any, plus a number.
-fn element(graph: &Graph, mut value: ValueId, mut position: usize) -> Option<(Option<ValueId>, i64)> {
+/// The element at `position` of an integer tensor, followed back through reshapes, lists and additions.
+fn element(graph: &Graph, mut value: ValueId, mut position: usize) -> Option<Symbolic> {
     let count = |value: ValueId| graph[value].ty.elements();
     let number = |value: ValueId, position: usize| {
         graph[value].constant().filter(|_| count(value) <= MOST_STEPS)?.integers().get(position).copied()
@@ -65,7 +74,7 @@ fn element(graph: &Graph, mut value: ValueId, mut position: usize) -> Option<(Op
     let mut offset = 0_i64;
     for _ in 0..MOST_STEPS {
         if let Some(number) = number(value, position) {
-            return Some((None, offset.checked_add(number)?));
+            return Some(Symbolic { variable: None, offset: offset.checked_add(number)? });
         }
         let is_plain =
             |node: &&Node| graph[value].ty.quantization.is_none() && !graph.has_dynamic_shape(node);
@@ -77,11 +86,12 @@ fn element(graph: &Graph, mut value: ValueId, mut position: usize) -> Option<(Op
             (Op::Concat { activation: Activation::None, .. } | Op::Stack { .. }, parts)
                 if graph[value].ty.rank() == 1 =>
             {
-                value = *parts.iter().take(MOST_STEPS).find(|&&part| {
-                    let rest = position.checked_sub(count(part));
-                    position = rest.unwrap_or(position);
-                    rest.is_none()
-                })?;
+                let mut parts = parts.iter().take(MOST_STEPS);
+                value = *parts.next()?;
+                while position >= count(value) {
+                    position -= count(value);
+                    value = *parts.next()?;
+                }
             }
             (Op::Binary(BinaryOp::Add { .. }, Activation::None), &[a, b]) if count(value) == 1 => {
                 let Some((term, addend)) = number(b, 0).map(|n| (a, n)).or(number(a, 0).map(|n| (b, n)))
@@ -93,5 +103,5 @@ fn element(graph: &Graph, mut value: ValueId, mut position: usize) -> Option<(Op
             _ => break,
         }
     }
-    (count(value) == 1).then_some((Some(value), offset))
+    (count(value) == 1).then_some(Symbolic { variable: Some(value), offset })
 }

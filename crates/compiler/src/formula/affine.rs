@@ -1,4 +1,8 @@
 //! Functions of one or two bytes that turn out to be `clamp((a · p + b · q + offset) >> shift)`.
+//!
+//! An int8 ADD rounds each term, and then their sum twice: three 64-bit products. But it has only 65,536 arguments,
+//! and for most scales a single rounding gives the same on all of them. Given factors, each argument with its exact
+//! result bounds the offset from both sides. If an offset is left between all the bounds, the formula is exact.
 
 use fusenest_kernel::Lane;
 
@@ -24,8 +28,13 @@ impl Plane {
     }
 }
 
-/// Arguments, and the exact result there.
-type Sample = ([i64; 2], i64);
+/// The arguments `a` and `b`, and the exact result `y` there.
+#[derive(Clone, Copy)]
+struct Sample {
+    a: i64,
+    b: i64,
+    y: i64,
+}
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Affine {
@@ -39,7 +48,7 @@ pub(crate) struct Affine {
 
 /// The least and the greatest offset that the samples allow.
 fn offsets(samples: &[Sample], factors: [i64; 2], shift: u32, bounds: Range) -> (i64, i64) {
-    samples.iter().fold((i64::MIN / 2, i64::MAX / 2), |(low, high), &([a, b], y)| {
+    samples.iter().fold((i64::MIN / 2, i64::MAX / 2), |(low, high), &Sample { a, b, y }| {
         let least = (y << shift) - a * factors[0] - b * factors[1];
         let low = if y > bounds.low { low.max(least) } else { low };
         (low, if y < bounds.high { high.min(least + (1 << shift) - 1) } else { high })
@@ -54,8 +63,9 @@ impl Affine {
     /// A formula for the function that has `values` from `first` on, if one is exact.
     pub fn of_table(first: i64, values: &[i64]) -> Option<Self> {
         const SHIFT: u32 = 16;
+        const STEEPEST: i64 = 64;
         let bounds = Range::new(*values.iter().min()?, *values.iter().max()?);
-        let samples: Vec<Sample> = (first..).zip(values).map(|(x, &y)| ([x, 0], y)).collect();
+        let samples: Vec<Sample> = (first..).zip(values).map(|(a, &y)| Sample { a, b: 0, y }).collect();
         // Steps of a line differ by one at most, which rules out most tables at once.
         let steps = values.windows(2).filter(|pair| pair.iter().all(|&y| bounds.low < y && y < bounds.high));
         let steps = Range::spanning(Lane::I64, steps.map(|pair| (pair[1] - pair[0]).into()));
@@ -67,7 +77,7 @@ impl Affine {
             let (low, high) = offsets(&samples, [factor, 0], SHIFT, bounds);
             high - low
         };
-        let (mut low, mut high) = (-(64 << SHIFT), 64 << SHIFT);
+        let (mut low, mut high) = (-(STEEPEST << SHIFT), STEEPEST << SHIFT);
         while low < high {
             let middle = (low + high) >> 1;
             (low, high) = if room(middle) < room(middle + 1) { (middle + 1, high) } else { (low, middle) };
@@ -94,8 +104,13 @@ impl Affine {
             [domain[0].low, domain[0].high].map(|a| [domain[1].low, domain[1].high].map(|b| (a, b)));
         let corners = corners.as_flattened();
         let largest = corners.iter().map(|&(a, b)| plane.at(a, b).abs()).fold(2.0, f64::max);
-        let shift = 30u32.checked_sub((largest + 2.0).log2() as u32).filter(|_| plane.error < NEAR / 2.0)?;
+        if plane.error >= NEAR / 2.0 {
+            return None;
+        }
+        // As many fraction bits as leave the sum within 32.
+        let shift = 30u32.checked_sub((largest + 2.0).log2() as u32)?;
 
+        // With the columns in the order of their fractions, the near ties in each row are one run of them.
         let fraction = |real: f64| (real.rem_euclid(1.0) * 2f64.powi(32)) as u32;
         let columns = (domain[1].low..=domain[1].high).map(|b| (fraction(plane.slopes[1] * b as f64), b));
         let mut columns = Vec::from_iter(columns);
@@ -108,7 +123,7 @@ impl Affine {
                 .iter()
                 .chain(before)
                 .take_while(|(own, _)| own.wrapping_sub(from) < fraction(2.0 * NEAR));
-            samples.extend(ties.map(|&(_, b)| ([a, b], exact(a, b))));
+            samples.extend(ties.map(|&(_, b)| Sample { a, b, y: exact(a, b) }));
         }
         [0, FINE_BITS].into_iter().find_map(|fine_bits| {
             let unit = 2f64.powi((shift + fine_bits) as i32);

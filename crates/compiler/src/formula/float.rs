@@ -1,4 +1,8 @@
 //! A double rounding to few results, as one multiply-add in floats.
+//!
+//! A rescale to int8 is a staircase with at most 256 steps, and the place of each follows from the multiplier.
+//! `trunc(x · factor + offset)` is a staircase too. The search tries the floats next to the real multiplier as the
+//! factor, and solves for an offset that puts every step in the same place.
 
 use fusenest_graph::fixed::Multiplier;
 use fusenest_kernel::Lane;
@@ -37,22 +41,26 @@ impl FloatFormula {
     pub fn find(multiplier: Multiplier, domain: Range, bounds: Range) -> Option<Self> {
         let real = multiplier.real();
         let is_small = u128::from(domain.magnitude()) << multiplier.left_shift() < 1 << 30;
-        let results =
-            || Range::new(multiplier.apply(domain.low as i32), multiplier.apply(domain.high as i32));
-        let results = (is_small && real > 0.0).then(results)?.clamped(bounds);
+        if !is_small || real <= 0.0 {
+            return None;
+        }
+        let results = Range::new(multiplier.apply(domain.low as i32), multiplier.apply(domain.high as i32));
+        let results = results.clamped(bounds);
         if results.low > 0 || results.high < 0 || results.high - results.low > MAX_RESULTS {
             return None;
         }
         // For each side, the least magnitude of `x` that gives each magnitude of result. The one past
         // the last matters too unless a clamp hides it, and lies past the domain.
-        let beyond =
-            |steps: &mut Vec<i64>, is_clamped: bool, end: i64| steps.extend((!is_clamped).then_some(end + 1));
         let mut above: Vec<_> = (1..=results.high).map(|level| threshold(multiplier, level) as i64).collect();
         let mut below: Vec<_> =
             (1..=-results.low).map(|level| 1 - threshold(multiplier, 1 - level) as i64).collect();
         let reached = [above.len(), below.len()];
-        beyond(&mut above, results.high == bounds.high, domain.high.max(0));
-        beyond(&mut below, results.low == bounds.low, (-domain.low).max(0));
+        if results.high != bounds.high {
+            above.push(domain.high.max(0) + 1);
+        }
+        if results.low != bounds.low {
+            below.push((-domain.low).max(0) + 1);
+        }
         let nudges = (0..=SEARCH).flat_map(|distance| [distance, -distance]).skip(1);
         nudges.map(|by| f32::from_bits((real as f32).to_bits().wrapping_add_signed(by))).find_map(|factor| {
             let below = if below.is_empty() { None } else { Some(offset(factor, &below, reached[1])?) };

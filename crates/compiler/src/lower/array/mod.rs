@@ -15,9 +15,9 @@
 mod builder;
 mod combine;
 mod constants;
+mod control;
 mod piece;
 mod reduce;
-mod scan;
 mod storage;
 mod store;
 mod view;
@@ -25,11 +25,11 @@ mod winograd;
 
 pub(super) use builder::ArrayBuilder;
 pub(super) use constants::Derivation;
+pub(super) use control::Scanned;
 use fusenest_graph::{DType, Origin, geometry};
 use fusenest_kernel::Lane;
 use piece::Piece;
 pub(super) use reduce::{Indexing, Order, Strided};
-pub(super) use scan::Scanned;
 pub(super) use storage::SMALL_IMAGE;
 
 use crate::loops::{Access, Body, BufferId, Range, Scope};

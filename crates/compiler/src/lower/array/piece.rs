@@ -69,7 +69,7 @@ impl Piece {
     }
 
     /// The positions from the first that it has along `axis` to the last.
-    pub fn reach(&self, axis: usize) -> Span {
+    pub fn hull(&self, axis: usize) -> Span {
         let travel: usize =
             self.loops_along(axis).map(|dim| (self.part.extents[dim] - 1) * self.moves[dim].step).sum();
         Span { start: self.origin[axis], step: 1, len: travel + 1 }
@@ -86,13 +86,18 @@ impl Piece {
     }
 
     /// What lies on `span`, at its index in the span.
+    ///
+    /// A piece at the positions 1, 4, 7, 10, 13 and the span 0, 2, …, 12 have 4 and 10 in common. Those are the
+    /// iterations 1 and 3 of the piece's loop, and they move to the indices 2 and 5.
     pub fn sliced(mut self, axis: usize, span: Span) -> Result<Option<Self>, NotAffine> {
-        let (reach, stride) = (self.reach(axis), span.step.unsigned_abs());
+        let (own, stride) = (self.hull(axis), span.step.unsigned_abs());
         let lowest = if span.step < 0 { span.start - (span.len - 1) * stride } else { span.start };
-        let (highest, last) = (lowest + (span.len - 1) * stride, reach.start + reach.len - 1);
-        if last < lowest || highest < reach.start {
+        let (highest, last) = (lowest + (span.len - 1) * stride, own.start + own.len - 1);
+        if last < lowest || highest < own.start {
             return Ok(None);
         }
+
+        // First drop the iterations that miss the span.
         let dims: Extents = self.loops_along(axis).collect();
         if let [dim] = dims[..] {
             // Two progressions meet in a third. It starts within one period of entering the span.
@@ -101,29 +106,33 @@ impl Piece {
             if step > 1 && period > MAX_PERIOD {
                 return Err(NotAffine);
             }
-            let first_on_span = lowest + reach.start.saturating_sub(lowest).next_multiple_of(stride);
-            let entry = (first_on_span - reach.start).div_ceil(step);
-            let past = ((highest - reach.start) / step + 1).min(extent);
-            let is_on_span = |&i: &usize| (reach.start + i * step - lowest).is_multiple_of(stride);
+            let first_on_span = lowest + own.start.saturating_sub(lowest).next_multiple_of(stride);
+            let entry = (first_on_span - own.start).div_ceil(step);
+            let past = ((highest - own.start) / step + 1).min(extent);
+            let is_on_span = |&i: &usize| (own.start + i * step - lowest).is_multiple_of(stride);
             let Some(first) = (entry..past.min(entry + period)).find(is_on_span) else { return Ok(None) };
             self.part.restrict(dim, first, period as i64, (past - first).div_ceil(period));
             self.origin[axis] += first * step;
             self.moves[dim].step *= period;
-        } else if reach.start < lowest
-            || highest < last
-            || dims.iter().any(|&dim| !self.moves[dim].step.is_multiple_of(stride))
-        {
-            return Err(NotAffine);
+        } else {
+            // What several loops have left would be no box, so all of their iterations must hit it, or none.
+            let is_inside = lowest <= own.start && last <= highest;
+            let keeps_pace = dims.iter().all(|&dim| self.moves[dim].step.is_multiple_of(stride));
+            if !(is_inside && keeps_pace) {
+                return Err(NotAffine);
+            }
         }
         if !(self.origin[axis] - lowest).is_multiple_of(stride) {
             return Ok(None);
         }
+
+        // Then count positions in steps of the span, and from its far end if it runs backwards.
         self.origin[axis] = (self.origin[axis] - lowest) / stride;
         for &dim in &dims {
             self.moves[dim].step /= stride;
         }
         if span.step < 0 {
-            self.origin[axis] = span.len - self.origin[axis] - self.reach(axis).len;
+            self.origin[axis] = span.len - self.origin[axis] - self.hull(axis).len;
             for &dim in &dims {
                 self.part.restrict(dim, self.part.extents[dim] - 1, -1, self.part.extents[dim]);
             }
@@ -134,7 +143,7 @@ impl Piece {
     /// What lies in the box of `other`.
     pub fn clipped(mut self, other: &Self) -> Result<Option<Self>, NotAffine> {
         for axis in 0..self.origin.len() {
-            let span = other.reach(axis);
+            let span = other.hull(axis);
             let Some(inside) = self.sliced(axis, span)? else { return Ok(None) };
             self = inside;
             self.origin[axis] += span.start;
@@ -164,7 +173,10 @@ impl Piece {
     }
 
     /// The same elements in an array of another shape. Loops are split where they cross an axis, and
-    /// merged only if they then share one, or do not fit otherwise.
+    /// merged where they run through memory as one.
+    ///
+    /// From `[2, 6]` to `[3, 4]`, the loops of 2 and 6 merge into one of 12. That runs past the last axis, so it is
+    /// split into 3 and 4.
     pub fn reshaped(&self, from: &[usize], to: &[usize]) -> Result<Self, NotAffine> {
         let (start, mut steps) = self.flattened(from);
         let mut part = self.part.clone();
@@ -177,6 +189,7 @@ impl Piece {
         }
         let origin: Extents = strides.iter().zip(to).map(|(stride, size)| start / stride % size).collect();
         let mut moves = SmallVec::from_elem(Move { axis: 0, step: 0 }, steps.len());
+        // From the inside out, each loop goes to the outermost axis whose stride it reaches.
         let mut dim = steps.len();
         while dim > 0 {
             dim -= 1;
@@ -198,7 +211,7 @@ impl Piece {
             }
         }
         let piece = Self { origin, moves, part, provenance: self.provenance.clone() };
-        let fits = (0..to.len()).all(|axis| piece.origin[axis] + piece.reach(axis).len <= to[axis]);
+        let fits = (0..to.len()).all(|axis| piece.origin[axis] + piece.hull(axis).len <= to[axis]);
         if fits { Ok(piece.tidied()) } else { Err(NotAffine) }
     }
 }

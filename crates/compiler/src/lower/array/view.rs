@@ -39,8 +39,10 @@ impl Array {
     fn try_slice(&self, axis: usize, span: Span) -> Result<Self, NotAffine> {
         let mut sliced = Self::empty(&self.shape, self.lane);
         sliced.shape[axis] = span.len;
-        for piece in self.pieces.iter().filter(|_| span.len > 0) {
-            sliced.pieces.extend(piece.clone().sliced(axis, span)?);
+        if span.len > 0 {
+            for piece in &self.pieces {
+                sliced.pieces.extend(piece.clone().sliced(axis, span)?);
+            }
         }
         Ok(sliced)
     }

@@ -2,7 +2,7 @@
 //!
 //! The polynomials are minimax fits. `docs/operators.md` states each function's error.
 
-use std::f32::consts::{FRAC_1_SQRT_2, LOG2_E};
+use std::f32::consts::{FRAC_1_PI, FRAC_1_SQRT_2, LOG2_E};
 
 use fusenest_graph::op::UnaryOp;
 use fusenest_kernel::Lane;
@@ -38,6 +38,18 @@ const NORMAL_TAIL: [f32; 8] = [
     2.338_526_2e-5,
     -1.618_462_4e-6,
 ];
+
+/// `π` as a sum whose first parts are so short that their products with half of a small integer are exact.
+const PI: [f32; 3] = [201.0 / 64.0, 1014.0 / 1_048_576.0, 6.278_33e-7];
+
+/// `(sin r − r) / r³` in powers of `r²`, for `|r| ≤ π/2`. The last is rounded so that the sine reaches 1.
+const SINE: [f32; 5] = [-0.166_666_67, 0.008_333_333, -1.984_108_5e-4, 2.753_635_8e-6, -2.38e-8];
+
+/// Up to this argument, [`PI`] has enough digits.
+pub(super) const MODERATE_ANGLE: f32 = 16384.0;
+
+/// A sum of this size has no bits left for a fraction.
+const ROUNDER: f32 = 12_582_912.0;
 
 /// Approximations for one target.
 #[derive(Clone, Copy)]
@@ -85,8 +97,7 @@ impl Approximations {
 
     /// `n + bias` in the low bits of an integer, and `q`, such that `e^x = 2^n · (1 + q)`.
     fn split_exp(self, x: Expr, bias: f32) -> [Expr; 2] {
-        // A sum of this size has no bits left for a fraction.
-        let rounder = x.like(12_582_912.0 + bias);
+        let rounder = x.like(ROUNDER + bias);
         let rounded = self.mul_add(x, x.like(LOG2_E), rounder);
         let r = LN_2.iter().fold(x, |r, &part| self.mul_add(rounded - rounder, x.like(-part), r));
         [rounded.bits_as(Lane::I32), self.mul_add(r * r, self.polynomial(r, &EXP), r)]
@@ -113,6 +124,19 @@ impl Approximations {
         let [biased, q] = self.split_exp(x.clamp((-88.0, f32::INFINITY)), 127.0);
         let power = power_of_two(biased);
         self.mul_add(q, power, power - 1.0)
+    }
+
+    /// SIN or COS, up to a [`MODERATE_ANGLE`].
+    pub fn of_moderate_angle(self, op: UnaryOp, x: Expr) -> Expr {
+        let (angle, is_cosine) = (x.abs(), op == UnaryOp::Cos);
+        let shifted =
+            if is_cosine { self.mul_add(angle, x.like(FRAC_1_PI), x.like(0.5)) } else { angle * FRAC_1_PI };
+        let rounded = shifted + ROUNDER;
+        let half_turns = if is_cosine { rounded - ROUNDER - 0.5 } else { rounded - ROUNDER };
+        let r = PI.iter().fold(angle, |r, &part| self.mul_add(half_turns, x.like(-part), r));
+        let sine = self.mul_add(r * r * r, self.polynomial(r * r, &SINE), r).clamp((-1.0, 1.0));
+        let signed = sine ^ (rounded.bits_as(Lane::I32) << 31).bits_as(Lane::F32);
+        if is_cosine { signed } else { signed ^ (x & -0.0) }
     }
 
     fn logistic(self, x: Expr) -> Expr {

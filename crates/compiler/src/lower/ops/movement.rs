@@ -18,10 +18,13 @@ pub(super) fn concatenate(
 ) -> Lowered {
     let (result, lane) = (node.result(), node.lane());
     let rescaled = |(x, ty): (&Array, _)| {
-        let table = quant::concat_table(ty, result)
-            .and_then(|table| Tensor::from_slice(result.with_shape([256]), &table));
         let x = if x.shape.is_empty() { x.clone().with_axis(0) } else { x.clone() };
-        table.map_or(x.clone(), |table| look_up(build, x, &table))
+        match quant::concat_table(ty, result)
+            .and_then(|table| Tensor::from_slice(result.with_shape([256]), &table))
+        {
+            Some(table) => look_up(build, x, &table),
+            None => x,
+        }
     };
     let operands = node.operands.iter().zip(node.types.iter().copied()).map(rescaled).collect();
     let joined = build.concat(operands, checked(geometry::axis(axis, result.rank()))?);

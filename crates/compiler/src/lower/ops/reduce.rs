@@ -66,13 +66,15 @@ pub(super) fn reduce_axes(build: &mut ArrayBuilder, node: &Operation, op: Reduce
     };
     if ty.dtype.is_float() {
         let (least, greatest) = quant::float_bounds(Activation::None, ty.dtype);
-        let first = [(Binary::Max, least), (Binary::Min, greatest), (Binary::Mul, 1.0)]
-            .into_iter()
-            .find(|each| each.0 == fold);
+        let first = float(match fold {
+            Binary::Max => least,
+            Binary::Min => greatest,
+            Binary::Mul => 1.0,
+            _ => 0.0,
+        });
         let x = build.map([x], |[x]| x.widened());
         // The order decides whether a product overflows on its way, and which of two zeros is the extreme.
         let order = if fold == Binary::Add { node.order() } else { Order::Reference };
-        let first = float(first.map_or(0.0, |each| each.1));
         let total = build.reduce(x, &reduced, fold, first, order);
         return Ok(build.map([total], |[total]| {
             (if op == ReduceOp::Mean { total / count as f32 } else { total }).narrowed(ty.dtype)

@@ -58,44 +58,48 @@ pub(super) fn resize(
     align_corners: bool,
     half_pixel_centers: bool,
 ) -> Array {
-    let (from, to, lane) = (&node.types[0].shape, &node.result().shape, node.lane());
+    let (from, to) = (&node.types[0].shape, &node.result().shape);
     let sampler = |axis: usize| Sampler::new(from[axis], to[axis], align_corners, half_pixel_centers);
-    let positions = |axis: usize| (0..to[axis]).map(move |position| (sampler(axis), position));
-    if op == ResizeOp::Nearest {
-        let [rows, columns] = [1, 2]
-            .map(|axis| Vec::from_iter(positions(axis).map(|(sampler, at)| sampler.nearest(at) as i64)));
-        let repeats = |axis: usize, picks: &[i64]| {
-            let times = to[axis] / from[axis];
-            (times * from[axis] == to[axis] && (0..).zip(picks).all(|(at, &pick)| pick == at / times as i64))
-                .then_some(times)
-        };
-        if let (Some(down), Some(across)) = (repeats(1, &rows), repeats(2, &columns)) {
-            return build.broadcast(
-                node.operand(0).with_axis(3).with_axis(2),
-                &[from[0], from[1], down, from[2], across, from[3]],
-            );
-        }
-        let x = build.strided(node.operand(0));
-        return take(build, &x, from, &[(1, &rows), (2, &columns)]);
+    match op {
+        ResizeOp::Nearest => nearest(build, node, sampler),
+        ResizeOp::Bilinear => bilinear(build, node, sampler),
     }
+}
+
+fn nearest(build: &mut ArrayBuilder, node: &Operation, sampler: impl Fn(usize) -> Sampler) -> Array {
+    let (from, to) = (&node.types[0].shape, &node.result().shape);
+
+    let [rows, columns] =
+        [1, 2].map(|axis| Vec::from_iter((0..to[axis]).map(|at| sampler(axis).nearest(at) as i64)));
+    // Repeating each pixel a whole number of times is only a view.
+    let repeats = |axis: usize, picks: &[i64]| {
+        let times = to[axis] / from[axis];
+        (times * from[axis] == to[axis] && (0..).zip(picks).all(|(at, &pick)| pick == at / times as i64))
+            .then_some(times)
+    };
+    if let (Some(down), Some(across)) = (repeats(1, &rows), repeats(2, &columns)) {
+        return build.broadcast(
+            node.operand(0).with_axis(3).with_axis(2),
+            &[from[0], from[1], down, from[2], across, from[3]],
+        );
+    }
+    let x = build.strided(node.operand(0));
+    take(build, &x, from, &[(1, &rows), (2, &columns)])
+}
+
+fn bilinear(build: &mut ArrayBuilder, node: &Operation, sampler: impl Fn(usize) -> Sampler) -> Array {
+    let (from, to, lane) = (&node.types[0].shape, &node.result().shape, node.lane());
 
     let in_floats = matches!(lane, Lane::F32 | Lane::U8);
     let work = if in_floats { Lane::F32 } else { Lane::I32 };
-    let [rows, columns] = [1, 2].map(|axis| match in_floats {
-        true => samples_along(
-            build,
-            axis,
-            positions(axis).map(|(sampler, at)| sampler.float(at)).collect(),
-            work,
-            |w| [1.0 - w, w].map(|w| w.to_bits().into()),
-        ),
-        false => samples_along(
-            build,
-            axis,
-            positions(axis).map(|(sampler, at)| sampler.fixed(at)).collect(),
-            work,
-            |w| [Sampler::ONE - w, w],
-        ),
+    let [rows, columns] = [1, 2].map(|axis| {
+        if in_floats {
+            let samples = (0..to[axis]).map(|at| sampler(axis).float(at)).collect();
+            samples_along(build, axis, samples, work, |w| [1.0 - w, w].map(|w| w.to_bits().into()))
+        } else {
+            let samples = (0..to[axis]).map(|at| sampler(axis).fixed(at)).collect();
+            samples_along(build, axis, samples, work, |w| [Sampler::ONE - w, w])
+        }
     });
     let ([p, q], [r, s]) = (rows.weights, columns.weights);
     if lane == Lane::U8 || (in_floats && node.is_exact) {

@@ -2,15 +2,19 @@
 
 use fusenest_graph::op::{Activation, CellActivation, UnaryOp};
 use fusenest_graph::{DType, float, quant};
-use fusenest_kernel::{Target, Unary};
+use fusenest_kernel::{Binary, Target, Unary};
 
-use super::approximate::Approximations;
+use super::approximate::{Approximations, MODERATE_ANGLE};
+use super::reduce::extreme_along;
 use super::{Lowered, Operation};
 
 use crate::loops::{Expr, Range};
-use crate::lower::array::ArrayBuilder;
+use crate::lower::array::{Array, ArrayBuilder, Order};
 use crate::lower::reasons::Unlowered;
 use crate::lower::tables::{LookupTables, all_values, look_up};
+
+/// With fewer angles, finding out whether all are moderate takes longer than it saves.
+const MANY_ANGLES: usize = 256;
 
 /// The functions of an `F32`. Without approximations, they equal the interpreter's.
 #[derive(Clone, Copy)]
@@ -100,6 +104,11 @@ pub(super) fn unary(
     if dtype.is_float() {
         // The least error can move a float16 by a whole step.
         let maths = if dtype == DType::F16 { Maths::EXACT } else { node.maths() };
+        if let (UnaryOp::Sin | UnaryOp::Cos, Some(fast)) = (op, maths.0)
+            && x.elements() >= MANY_ANGLES
+        {
+            return Ok(of_many_angles(build, fast, op, x));
+        }
         return Ok(build.map([x], |[x]| maths.unary(op, x.widened()).narrowed(dtype)));
     }
     if !quant::is_quantized(node.types[0]) {
@@ -107,4 +116,23 @@ pub(super) fn unary(
     }
     let table = all_values(node.types[0]).and_then(|all| tables.fill(node.op, vec![all], node.result()));
     Ok(look_up(build, x, &table.ok_or(Unlowered::ManyTables)?))
+}
+
+/// SIN or COS. A large angle takes ten times the work, so only a run that has one pays for it.
+fn of_many_angles(build: &mut ArrayBuilder, fast: Approximations, op: UnaryOp, x: Array) -> Array {
+    let x = build.share(x);
+    let magnitudes = build.map([x.clone()], |[x]| x.abs());
+    let largest = extreme_along(build, magnitudes, &vec![true; x.shape.len()], Binary::Max, Order::Any);
+    let has_large = build.map([largest], |[largest]| largest.gt(MODERATE_ANGLE).boolean());
+    build.branch(has_large, |build, has_large| {
+        build.map([x.clone()], |[x]| {
+            // A moderate angle gives the same in both arms.
+            let moderate = fast.of_moderate_angle(op, x);
+            if has_large {
+                x.abs().gt(MODERATE_ANGLE).select(Maths::EXACT.unary(op, x), moderate)
+            } else {
+                moderate
+            }
+        })
+    })
 }

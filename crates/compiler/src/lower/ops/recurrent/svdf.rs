@@ -49,20 +49,20 @@ pub(in crate::lower::ops) fn svdf(
 }
 
 fn integer_svdf(build: &mut ArrayBuilder, node: &Operation, rank: usize) -> Lowered<Vec<Array>> {
-    let IntegerSvdf { feature, time } = IntegerSvdf::new(&node.types, node.result());
+    let IntegerSvdf { feature: (to_state, stored), time: (to_output, output) } =
+        IntegerSvdf::new(&node.types, node.result());
     let (weights, zero) = (matrix_of(build, node, &[1])?, Array::fill(&[], Lane::I32, 0));
     let x = build.map([node.operand(0)], |[x]| x.centered(node.types[0].zero_point()));
     let sums = multiply_rows(build, x, &weights, zero.clone());
-    let features = build.map([sums], |[sum]| sum.rescale(feature.0).finish(feature.1, node.operands[3].lane));
+    let features = build.map([sums], |[sum]| sum.rescale(to_state).finish(stored, node.operands[3].lane));
     let [state, weights] = remember(build, node, rank, features);
-    let terms = build.map([state.clone(), weights], |[x, weight]| {
-        x.centered(feature.1.zero_point) * weight.cast(Lane::I32)
-    });
+    let terms = build
+        .map([state.clone(), weights], |[x, weight]| x.centered(stored.zero_point) * weight.cast(Lane::I32));
     let sums = sum_along(build, terms, &[false, false, true, true], Lane::I32, Order::Any);
     let sums = build.reshape(sums, &node.result().shape);
     let bias = node.operands.get(4).cloned().unwrap_or(zero);
     Ok(vec![
-        build.map([sums, bias], |[sum, bias]| (sum + bias).rescale(time.0).finish(time.1, node.lane())),
+        build.map([sums, bias], |[sum, bias]| (sum + bias).rescale(to_output).finish(output, node.lane())),
         state,
     ])
 }

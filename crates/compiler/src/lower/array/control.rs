@@ -1,4 +1,6 @@
-//! Loops over time: a state goes through a sequence, a chunk of steps in each iteration.
+//! Control flow within one operator: branches, and loops over time.
+//!
+//! In a loop, a state goes through a sequence, a chunk of steps in each iteration.
 //!
 //! The first chunk takes what is left over, and stands before the loop. For 21 steps in chunks of 8:
 //!
@@ -82,6 +84,20 @@ impl ArrayBuilder {
         let body = self.swap_block(outer);
         self.push(Stmt::While { test, condition, body });
         Scanned { outputs: output.array(&shape), state }
+    }
+
+    /// What `arm` gives for the value of `condition`, a single byte, in each run. Only that one is computed.
+    pub fn branch(&mut self, condition: Array, mut arm: impl FnMut(&mut Self, bool) -> Array) -> Array {
+        let condition = self.copy(condition).buffer;
+        let outer = self.swap_block(Vec::new());
+        let first = arm(self, true);
+        let (shape, result) = (first.shape.clone(), self.variable(first));
+        let then = self.swap_block(Vec::new());
+        let second = arm(self, false);
+        self.store(second, result.buffer);
+        let otherwise = self.swap_block(outer);
+        self.push(Stmt::If { condition, then, otherwise });
+        result.array(&shape)
     }
 
     /// A copy of `x` that is going to be overwritten with other values.
