@@ -1,0 +1,151 @@
+//! Targets: all that the compiler knows of a machine, as data.
+//!
+//! A target only chooses between kernels that compute the same. No pass asks which machine it is: a
+//! new one is its [`Features`], a row in [`Target::new`], and its [`ProductInstruction`]s.
+
+mod level;
+mod product;
+
+pub use level::{Features, Level};
+pub use product::{Broadcast, ProductForm, ProductInstruction};
+
+/// The bytes in a block: the unit that every machine can shuffle within.
+pub const BLOCK: usize = 16;
+
+/// The bytes in the widest vector.
+pub const MAX_WIDTH: usize = 4 * BLOCK;
+
+/// A machine's vectors, instructions, caches and costs.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Target {
+    /// The bytes in a vector: one, two or four blocks.
+    pub width: usize,
+    /// The vector registers.
+    pub registers: usize,
+    /// The instructions that add products to sums.
+    pub products: &'static [ProductInstruction],
+    /// Whether [`MulAdd`](crate::Op::MulAdd) is one instruction. If not, no kernel has one.
+    pub fused_multiply_add: bool,
+    /// Whether [`MulEven`](crate::Binary::MulEven) and shifts by a vector are one instruction each.
+    pub wide_multiply: bool,
+    /// What one [`Shuffle`](crate::Op::Shuffle) instruction can do.
+    pub permutes: Permutes,
+    /// Whether a store of any number of leading bytes is one instruction.
+    pub masked_stores: bool,
+    /// Whether [`Translate`](crate::Op::Translate) is a few instructions.
+    pub byte_tables: bool,
+    /// The caches of one core.
+    pub caches: Caches,
+    /// What work costs.
+    pub costs: Costs,
+}
+
+/// How far one instruction can move the bytes of two vectors.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Permutes {
+    /// Within each block, or by whole blocks.
+    WithinBlocks,
+    /// From anywhere to anywhere.
+    Anywhere {
+        /// The fewest bytes that move together.
+        unit: usize,
+    },
+}
+
+/// The bytes in the data caches that a core has to itself.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs, reason = "they need no words")]
+pub struct Caches {
+    pub first: usize,
+    pub second: usize,
+}
+
+impl Caches {
+    /// What is assumed where the system does not tell. Few cores have less.
+    pub const TYPICAL: Self = Self { first: 32 << 10, second: 512 << 10 };
+}
+
+/// The cycles that each thing adds to a long run of such things, so the inverse of its throughput.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Costs {
+    /// A simple operation on a vector.
+    pub operation: f64,
+    /// A vector from the first cache.
+    pub load: f64,
+    /// Any instruction, for its place in the processor's front end.
+    pub issue: f64,
+    /// A byte from the second cache.
+    pub cached_byte: f64,
+    /// A byte from the shared cache, from another core or from memory.
+    pub distant_byte: f64,
+    /// Entering and leaving a kernel, with a mispredicted branch or two.
+    pub call: f64,
+    /// Waking the other threads for a step, and waiting for the last of them.
+    pub barrier: f64,
+}
+
+impl Costs {
+    /// A large core with four vector units and two load ports, as measured on a Zen 3.
+    const FOUR_UNITS: Self = Self {
+        operation: 0.25,
+        load: 0.5,
+        issue: 0.08,
+        cached_byte: 1.0 / 32.0,
+        distant_byte: 0.25,
+        call: 40.0,
+        barrier: 1000.0,
+    };
+
+    /// Only two units take 512-bit work on Intel's cores, and most Arm cores have two in all.
+    const TWO_UNITS: Self = Self { operation: 0.5, ..Self::FOUR_UNITS };
+}
+
+impl Target {
+    /// What every machine with 128-bit vectors has.
+    pub const BASELINE: Self = Self {
+        width: BLOCK,
+        registers: 16,
+        products: product::SSE,
+        fused_multiply_add: false,
+        wide_multiply: false,
+        permutes: Permutes::WithinBlocks,
+        masked_stores: false,
+        byte_tables: false,
+        caches: Caches::TYPICAL,
+        costs: Costs::FOUR_UNITS,
+    };
+
+    /// The target that uses these features and no others, with typical caches.
+    pub fn new(features: Features) -> Self {
+        let has = |feature| features.contains(feature);
+        let fused = Self { fused_multiply_add: true, ..Self::BASELINE };
+        if has(Features::AVX512) {
+            let has_vbmi = has(Features::AVX512_VBMI);
+            Self {
+                width: 4 * BLOCK,
+                registers: 32,
+                products: match (has(Features::AVX512_VNNI), has(Features::AMX)) {
+                    (true, true) => product::AMX,
+                    (true, false) => product::AVX512_VNNI,
+                    (false, _) => product::AVX512,
+                },
+                wide_multiply: true,
+                permutes: Permutes::Anywhere { unit: if has_vbmi { 1 } else { 2 } },
+                masked_stores: true,
+                byte_tables: has_vbmi,
+                costs: Costs::TWO_UNITS,
+                ..fused
+            }
+        } else if has(Features::AVX2) {
+            let products = if has(Features::AVX_VNNI) { product::AVX_VNNI } else { product::AVX2 };
+            Self { width: 2 * BLOCK, products, wide_multiply: true, ..fused }
+        } else if has(Features::NEON) {
+            let products = if has(Features::DOT) { product::NEON_DOT } else { product::NEON };
+            Self { registers: 32, products, costs: Costs::TWO_UNITS, ..fused }
+        } else if has(Features::FMA) {
+            Self { products: product::SSE_FMA, ..fused }
+        } else {
+            Self::BASELINE
+        }
+    }
+}

@@ -1,0 +1,181 @@
+//! The instructions that add products to sums, and the list of them that each machine has.
+//!
+//! Each multiplies an `m × k` matrix on the left by a `k × n` matrix on the right, and adds the
+//! result to `m × n` sums. The right operand lies as `[n][k]`: the `k` factors of one sum are
+//! adjacent. So `vpdpbusd` on 512 bits is `1 × 4` by `4 × 16`, and a float multiply-add has `k = 1`.
+
+use std::hash::{Hash, Hasher};
+
+use crate::Lane::{self, F32, I8, I16, I32, U8};
+
+/// The kernel operations that make a product instruction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum ProductForm {
+    /// A multiplication and an addition, each rounded, as in the interpreter.
+    MulThenAdd,
+    /// [`Op::MulAdd`](crate::Op::MulAdd).
+    MulAdd,
+    /// [`Op::Dot`](crate::Op::Dot).
+    Dot,
+    /// [`MatrixOp::Dot`](crate::MatrixOp::Dot), whose sums reach vectors only through memory. Its `m`
+    /// and `k` may be less than the instruction's, at the same cost.
+    Matrix,
+}
+
+/// How one row of the left operand reaches all `n` sums.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Broadcast {
+    /// By a load that repeats it.
+    Memory,
+    /// By naming a lane of a register, so that one load serves several instructions.
+    Lane,
+    /// The instruction does it.
+    None,
+}
+
+/// One row of a target's list.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[allow(missing_docs, reason = "the module names them")]
+pub struct ProductInstruction {
+    /// Its mnemonic, for listings and reports.
+    pub name: &'static str,
+    pub form: ProductForm,
+    pub left: Lane,
+    pub right: Lane,
+    pub sum: Lane,
+    pub m: usize,
+    pub n: usize,
+    pub k: usize,
+    pub broadcast: Broadcast,
+    /// The cycles that each takes when many are independent.
+    pub cycles: f64,
+    /// The cycles until the next can add to the same sums.
+    pub latency: f64,
+}
+
+// No cost is NaN.
+impl Eq for ProductInstruction {}
+
+impl Hash for ProductInstruction {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (self.form, self.left, self.n).hash(state);
+    }
+}
+
+impl ProductInstruction {
+    const fn named(self, name: &'static str) -> Self {
+        Self { name, ..self }
+    }
+
+    /// The same on vectors of `n` sums.
+    const fn lanes(self, n: usize) -> Self {
+        Self { n, ..self }
+    }
+
+    const fn taking(self, cycles: f64) -> Self {
+        Self { cycles, ..self }
+    }
+}
+
+const FMA: ProductInstruction = ProductInstruction {
+    name: "vfmadd231ps",
+    form: ProductForm::MulAdd,
+    left: F32,
+    right: F32,
+    sum: F32,
+    m: 1,
+    n: 4,
+    k: 1,
+    broadcast: Broadcast::Memory,
+    cycles: 0.5,
+    latency: 4.0,
+};
+
+const MUL: ProductInstruction = ProductInstruction { name: "mulps", form: ProductForm::MulThenAdd, ..FMA };
+
+/// An addition follows it, and only that is in the chain of sums.
+const PMADDWD: ProductInstruction = ProductInstruction {
+    name: "pmaddwd",
+    form: ProductForm::Dot,
+    left: I16,
+    right: I16,
+    sum: I32,
+    k: 2,
+    latency: 1.0,
+    ..FMA
+};
+
+const VPDPWSSD: ProductInstruction = ProductInstruction { name: "vpdpwssd", latency: 5.0, ..PMADDWD };
+
+const VPDPBUSD: ProductInstruction =
+    ProductInstruction { name: "vpdpbusd", left: U8, right: I8, k: 4, ..VPDPWSSD };
+
+const TDPBUSD: ProductInstruction = ProductInstruction {
+    name: "tdpbusd",
+    form: ProductForm::Matrix,
+    m: 16,
+    n: 16,
+    k: 64,
+    broadcast: Broadcast::None,
+    cycles: 16.0,
+    latency: 16.0,
+    ..VPDPBUSD
+};
+
+const TDPBSSD: ProductInstruction = ProductInstruction { name: "tdpbssd", left: I8, ..TDPBUSD };
+
+const FMLA: ProductInstruction = FMA.named("fmla");
+
+const FMUL: ProductInstruction = MUL.named("fmul").taking(1.0);
+
+/// Two widening multiplications, a pairwise addition and an addition.
+const SMULL: ProductInstruction = PMADDWD.named("smull").taking(2.0);
+
+const SDOT: ProductInstruction = ProductInstruction { name: "sdot", left: I8, latency: 2.0, ..VPDPBUSD };
+
+pub(super) const SSE: &[ProductInstruction] = &[MUL, PMADDWD];
+
+pub(super) const SSE_FMA: &[ProductInstruction] = &[FMA, MUL, PMADDWD];
+
+pub(super) const AVX2: &[ProductInstruction] = &[FMA.lanes(8), MUL.lanes(8), PMADDWD.lanes(8)];
+
+pub(super) const AVX_VNNI: &[ProductInstruction] =
+    &[FMA.lanes(8), MUL.lanes(8), VPDPWSSD.lanes(8), VPDPBUSD.lanes(8)];
+
+// In 512 bits, a multiplication and its addition share two units.
+const WIDE_MUL: ProductInstruction = MUL.lanes(16).taking(1.0);
+
+pub(super) const AVX512: &[ProductInstruction] = &[FMA.lanes(16), WIDE_MUL, PMADDWD.lanes(16).taking(1.0)];
+
+pub(super) const AVX512_VNNI: &[ProductInstruction] =
+    &[FMA.lanes(16), WIDE_MUL, VPDPWSSD.lanes(16), VPDPBUSD.lanes(16)];
+
+pub(super) const AMX: &[ProductInstruction] =
+    &[FMA.lanes(16), WIDE_MUL, VPDPWSSD.lanes(16), VPDPBUSD.lanes(16), TDPBUSD, TDPBSSD];
+
+pub(super) const NEON: &[ProductInstruction] = &[FMLA, FMUL, SMULL];
+
+pub(super) const NEON_DOT: &[ProductInstruction] = &[FMLA, FMUL, SMULL, SDOT];
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Features, Level, Target};
+
+    #[test]
+    fn every_instruction_fills_the_vectors_of_its_target() {
+        let sets = Level::ALL.into_iter().flat_map(|level| [level.required(), level.allowed()]);
+        for target in sets.chain([Features::FMA]).map(Target::new) {
+            for product in target.products {
+                assert_eq!(product.n * product.sum.size(), target.width, "{product:?}");
+                let factors =
+                    if product.form == ProductForm::Matrix { target.width } else { product.sum.size() };
+                assert_eq!(product.k * product.left.size(), factors, "{product:?}");
+                assert_eq!(product.left.size(), product.right.size(), "{product:?}");
+            }
+            let has = |form, lane| target.products.iter().any(|each| (each.form, each.left) == (form, lane));
+            assert!(has(ProductForm::MulThenAdd, F32) && has(ProductForm::Dot, I16));
+            assert_eq!(has(ProductForm::MulAdd, F32), target.fused_multiply_add);
+        }
+    }
+}
