@@ -48,7 +48,7 @@ struct Member {
 /// What a node does with the channels of its first operand.
 enum Role<'a> {
     /// A convolution, plain or depthwise, or a fully connected layer.
-    Layer(Layer<'a>),
+    Layer(Box<Layer<'a>>),
     /// It treats each alike and on its own.
     Channelwise,
     Opaque,
@@ -107,7 +107,7 @@ impl<'a> Families<'a> {
             Some(layer) if budget.seen.insert(layer.weights.id()) => {
                 let root = if layer.is_depthwise { operand?.root } else { result };
                 let constants = layer.constants(operand.map_or(&[], |x| &x.constants));
-                (Member { root, constants }, Role::Layer(layer))
+                (Member { root, constants }, Role::Layer(Box::new(layer)))
             }
             _ => {
                 let constants = through_channelwise(graph, node, &operand?.constants)?;
