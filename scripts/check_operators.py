@@ -76,7 +76,7 @@ def main() -> int:
     parser.add_argument("--bin", default="target/release/fusenest")
     parser.add_argument("--backend", default="auto", choices=["auto", "jit", "interpreter"])
     parser.add_argument("--numerics", default="litert", choices=["litert", "micro"])
-    parser.add_argument("--isa", default="native", choices=["native", "portable"])
+    parser.add_argument("--isa", default="native")
     parser.add_argument("--threads", default="1")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--count", type=int, default=5, help="models for each operator and type")

@@ -4,7 +4,7 @@ use fusenest_compiler::{Settings, compile, loops};
 use fusenest_graph::DType::{I8, I32};
 use fusenest_graph::op::{Activation, BinaryOp, Padding, Product, UnaryOp, Window};
 use fusenest_graph::{Limits, Op, TensorType};
-use fusenest_kernel::Target;
+use fusenest_kernel::{Features, Level, Target};
 use fusenest_prepare as prepare;
 use fusenest_testing::Sketch;
 
@@ -27,10 +27,10 @@ fn snapshot(name: &str, sketch: Sketch) {
         ("kernels", plan.to_string()),
     ];
     if cfg!(target_arch = "x86_64") {
-        let machine = fusenest_codegen::Machine::host(true).unwrap();
+        let machine = fusenest_runtime::host_machine(Some(Level::Portable), Features::empty()).unwrap();
         stages.push((
             "clif",
-            Vec::from_iter(plan.kernels.iter().map(|kernel| machine.clif(kernel))).join("\n"),
+            Vec::from_iter(plan.kernels.iter().map(|kernel| machine.clif(kernel).unwrap())).join("\n"),
         ));
     }
     insta::with_settings!({ snapshot_path => "../../snapshots", prepend_module_to_snapshot => false, omit_expression => true }, {

@@ -193,7 +193,7 @@ pub struct ModelArgs {
     /// Give the integers of LiteRT's reference kernels, or of TFLite Micro
     #[arg(long, default_value = "litert")]
     pub numerics: Numerics,
-    /// Use this CPU's best instructions, or Cranelift alone
+    /// The most that code may use: this CPU's best instructions, Cranelift alone, or a level
     #[arg(long, default_value = "native")]
     pub isa: Isa,
     /// Use this signature instead of the first subgraph
@@ -225,6 +225,13 @@ pub enum Numerics {
 pub enum Isa {
     Native,
     Portable,
+    Avx2,
+    AvxVnni,
+    Avx512,
+    Amx,
+    Neon,
+    Dot,
+    I8mm,
 }
 
 /// A value of `--backend`, `--numerics` or `--isa`.
@@ -237,6 +244,13 @@ pub enum Setting {
     Micro,
     Native,
     Portable,
+    Avx2,
+    AvxVnni,
+    Avx512,
+    Amx,
+    Neon,
+    Dot,
+    I8mm,
 }
 
 #[derive(Clone, Copy, ValueEnum)]

@@ -80,7 +80,8 @@ impl Session {
     pub fn own_fault(&self) -> Option<anyhow::Error> {
         let error = self.model.compile(&self.options().backend(fusenest::Backend::Interpreter)).err()?;
         let is_static = self.inputs.iter().all(|input| input.dynamic_axes.is_empty());
-        (is_static || matches!(error, Error::Unsupported(_))).then(|| self.in_model(error))
+        (is_static || matches!(error, Error::Unsupported(_) | Error::MissingIsa(_)))
+            .then(|| self.in_model(error))
     }
 
     pub fn options(&self) -> Options {
@@ -100,6 +101,13 @@ impl Session {
             .isa(match args.isa {
                 Isa::Native => fusenest::Isa::Native,
                 Isa::Portable => fusenest::Isa::Portable,
+                Isa::Avx2 => fusenest::Isa::Avx2,
+                Isa::AvxVnni => fusenest::Isa::AvxVnni,
+                Isa::Avx512 => fusenest::Isa::Avx512,
+                Isa::Amx => fusenest::Isa::Amx,
+                Isa::Neon => fusenest::Isa::Neon,
+                Isa::Dot => fusenest::Isa::Dot,
+                Isa::I8mm => fusenest::Isa::I8mm,
             });
         if let Some(name) = &args.signature {
             options = options.signature(name);

@@ -6,6 +6,8 @@ use std::path::PathBuf;
 
 use fusenest_graph::{DType, LimitError, NodeError, OpError};
 
+use crate::Isa;
+
 /// Why a model cannot be loaded, compiled or run.
 ///
 /// Messages name the operator, the tensor and the values. Names from a model are quoted and escaped.
@@ -36,6 +38,9 @@ pub enum Error {
     /// The model needs something that fusenest, or the chosen [`Backend`](crate::Backend), lacks.
     #[error("{0}")]
     Unsupported(String),
+    /// This CPU lacks the [`Isa`] that the options ask for, or the system does not allow it.
+    #[error("this CPU cannot run {0} code, only {levels}", levels = available_levels())]
+    MissingIsa(Isa),
     /// One of the [`Limits`](crate::Limits) would be passed, or the system has no more memory.
     #[error("{0}")]
     Limit(String),
@@ -88,6 +93,10 @@ pub enum Error {
     /// An output was read, but the last run failed or there was none.
     #[error("there are no outputs before a successful run")]
     NotRun,
+}
+
+fn available_levels() -> String {
+    Isa::available().map(|isa| isa.to_string()).collect::<Vec<_>>().join(", ")
 }
 
 impl Error {

@@ -1,7 +1,7 @@
 //! How a model is compiled.
 
 use fusenest_graph::Limits;
-use fusenest_kernel::Target;
+use fusenest_kernel::{Features, Level, Target};
 
 use crate::Key;
 
@@ -18,7 +18,9 @@ pub enum Backend {
     Interpreter,
 }
 
-/// The instructions that generated code may use.
+/// The most that generated code may use. No integer result depends on it.
+///
+/// Compiling for a level that this CPU lacks gives [`Error::MissingIsa`](crate::Error::MissingIsa).
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Isa {
@@ -27,6 +29,55 @@ pub enum Isa {
     Native,
     /// Only Cranelift's 128-bit vectors.
     Portable,
+    /// x86-64 with AVX2 and FMA.
+    Avx2,
+    /// That and AVX-VNNI's byte products, in 256 bits.
+    AvxVnni,
+    /// AVX-512 F, BW, DQ and VL, with VNNI and VBMI where this CPU has them.
+    Avx512,
+    /// That and AMX's matrices of bytes. Linux must allow them.
+    Amx,
+    /// Any 64-bit Arm.
+    Neon,
+    /// 64-bit Arm with the dot-product extension.
+    Dot,
+    /// That and the extension for matrices of bytes.
+    I8mm,
+}
+
+impl Isa {
+    /// Every choice but [`Native`](Self::Native).
+    const LEVELS: [(Self, Level); Level::ALL.len()] = [
+        (Self::Portable, Level::Portable),
+        (Self::Avx2, Level::Avx2),
+        (Self::AvxVnni, Level::AvxVnni),
+        (Self::Avx512, Level::Avx512),
+        (Self::Amx, Level::Amx),
+        (Self::Neon, Level::Neon),
+        (Self::Dot, Level::Dot),
+        (Self::I8mm, Level::I8mm),
+    ];
+
+    /// The levels that this CPU has, from [`Portable`](Self::Portable) to the one that
+    /// [`Native`](Self::Native) stands for.
+    pub fn available() -> impl Iterator<Item = Self> {
+        Self::LEVELS.into_iter().filter(|&(_, level)| fusenest_runtime::has_level(level)).map(|(isa, _)| isa)
+    }
+
+    pub(crate) fn level(self) -> Option<Level> {
+        Self::LEVELS.into_iter().find_map(|(isa, level)| (isa == self).then_some(level))
+    }
+
+    pub(crate) fn of(wanted: Level) -> Option<Self> {
+        Self::LEVELS.into_iter().find_map(|(isa, level)| (level == wanted).then_some(isa))
+    }
+}
+
+/// Its name on the command line.
+impl std::fmt::Display for Isa {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(self.level().map_or("native", Level::name))
+    }
 }
 
 /// Whose integers the results equal.
@@ -57,6 +108,7 @@ pub struct Options {
     pub(crate) backend: Backend,
     pub(crate) isa: Isa,
     pub(crate) emulated: Option<Target>,
+    pub(crate) hidden: Features,
     pub(crate) numerics: Numerics,
     /// At least 1.
     pub(crate) threads: usize,
@@ -72,6 +124,7 @@ impl Default for Options {
             backend: Backend::default(),
             isa: Isa::default(),
             emulated: None,
+            hidden: Features::empty(),
             numerics: Numerics::default(),
             threads: 1,
             limits: Limits::default(),
@@ -100,6 +153,12 @@ impl Options {
     #[doc(hidden)]
     pub fn emulate(self, target: Target) -> Self {
         Self { isa: Isa::Portable, emulated: Some(target), ..self }
+    }
+
+    /// For fusenest's own tests: compiles as if this CPU lacked some features.
+    #[doc(hidden)]
+    pub fn without(self, hidden: Features) -> Self {
+        Self { hidden, ..self }
     }
 
     /// Sets whose integers the results equal.

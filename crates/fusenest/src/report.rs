@@ -2,6 +2,8 @@
 
 use fusenest_graph::Origin;
 
+use crate::Isa;
+
 /// What the compiler made of a model. The figures and the reasons change between releases.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
@@ -10,6 +12,8 @@ pub struct Report {
     pub arena_bytes: usize,
     /// The constants as the kernels read them, which all instances share.
     pub packed_weight_bytes: usize,
+    /// The level that the code uses, which is never [`Isa::Native`]. `None` if there is no code.
+    pub isa: Option<Isa>,
     /// How many distinct kernels were generated.
     pub kernels: usize,
     /// What a run does, in order.
@@ -30,6 +34,8 @@ pub struct Step {
     pub operators: Vec<Origin>,
     /// What made its code: `x86`, `cranelift` or `interpreter`.
     pub emitter: &'static str,
+    /// Why Cranelift made its code although the level has a native emitter, for people to read.
+    pub declined: Option<String>,
     /// Its multiply-accumulates.
     pub macs: u64,
     /// The bytes that it reads and writes.
@@ -51,6 +57,7 @@ impl Report {
     pub(crate) fn append(&mut self, part: &Self) {
         self.arena_bytes = self.arena_bytes.saturating_add(part.arena_bytes);
         self.packed_weight_bytes += part.packed_weight_bytes;
+        self.isa = self.isa.or(part.isa);
         self.kernels += part.kernels;
         self.steps.extend_from_slice(&part.steps);
         self.interpreted.extend_from_slice(&part.interpreted);

@@ -1,23 +1,19 @@
 //! A plan with its kernels in executable memory.
 
 use std::sync::Mutex;
-use std::thread;
 
 use cranelift_jit::{JITBuilder, JITModule};
 use cranelift_module::{Module, ModuleError, default_libcall_names};
-use fusenest_codegen::{CODE_ALIGNMENT, Code, CodegenError, Emitter, Machine};
-use fusenest_kernel::{Kernel, VerifiedPlan};
+use fusenest_codegen::{CODE_ALIGNMENT, Image};
+use fusenest_kernel::VerifiedPlan;
 
-use crate::LoadError;
 use crate::chunk::KernelFunction;
-
-/// Below this many vectors in all kernels, starting a thread takes longer than emitting them.
-const PARALLEL_EMISSION: u32 = 5000;
+use crate::{LoadError, processor};
 
 /// A plan that is ready to run. Any number of instances share one.
 pub struct Executable {
-    plan: VerifiedPlan,
-    kernels: Vec<(KernelFunction, Emitter)>,
+    image: Image,
+    functions: Vec<KernelFunction>,
     threads: usize,
     /// Only dropped. The mutex makes it `Sync`.
     _memory: Mutex<CodeMemory>,
@@ -36,35 +32,31 @@ impl Drop for CodeMemory {
 }
 
 impl Executable {
-    /// Compiles the plan's kernels for `machine`. That, and each run, takes up to `threads` threads.
-    pub fn new(plan: VerifiedPlan, machine: &Machine, threads: usize) -> Result<Self, LoadError> {
-        let _span = tracing::debug_span!("emit", kernels = plan.kernels.len()).entered();
+    /// Maps an image's code, if this processor can run it. Each run takes up to `threads` threads.
+    pub fn new(image: Image, threads: usize) -> Result<Self, LoadError> {
+        let (machine, plan) = (image.machine(), image.plan());
+        if processor::features_among(machine.features()) != machine.features() {
+            return Err(LoadError::MissingLevel(machine.level()));
+        }
         #[cfg(all(target_arch = "aarch64", any(target_os = "linux", target_os = "android")))]
         require_membarrier()
             .map_err(|error| LoadError::NoExecutableMemory(format!("membarrier failed: {error}")))?;
-        let mut image = vec![0; CODE_ALIGNMENT];
-        let mut entries = Vec::new();
-        for code in emit_all(&plan.kernels, machine, threads)? {
-            entries.push((image.len() + code.entry, code.emitter));
-            image.extend(code.bytes);
-            image.resize(image.len().next_multiple_of(CODE_ALIGNMENT), 0);
-        }
         let mut memory = CodeMemory(None);
         let module = JITModule::new(JITBuilder::with_isa(machine.isa().clone(), default_libcall_names()));
-        let base = install(memory.0.insert(module), &image)
+        let base = install(memory.0.insert(module), image.code())
             .map_err(|error| LoadError::NoExecutableMemory(error.to_string()))?;
         let function = |offset: usize| {
             // SAFETY: an emitter put a function with this signature at this offset of the image.
             unsafe { std::mem::transmute::<*const u8, KernelFunction>(base.wrapping_add(offset)) }
         };
-        let kernels = entries.into_iter().map(|(offset, emitter)| (function(offset), emitter)).collect();
+        let functions = (0..plan.kernels.len()).map(|kernel| function(image.entry(kernel))).collect();
         let threads = plan.parallelism().min(threads).max(1);
-        Ok(Self { plan, kernels, threads, _memory: Mutex::new(memory) })
+        Ok(Self { image, functions, threads, _memory: Mutex::new(memory) })
     }
 
     /// What it runs.
     pub fn plan(&self) -> &VerifiedPlan {
-        &self.plan
+        self.image.plan()
     }
 
     /// The most threads that a run uses, each with scratch of its own.
@@ -72,35 +64,14 @@ impl Executable {
         self.threads
     }
 
-    /// Who compiled the kernel with this index.
-    pub fn emitter(&self, kernel: usize) -> Emitter {
-        self.kernels[kernel].1
+    /// Its plan and code.
+    pub fn image(&self) -> &Image {
+        &self.image
     }
 
     pub(crate) fn function(&self, kernel: usize) -> KernelFunction {
-        self.kernels[kernel].0
+        self.functions[kernel]
     }
-}
-
-fn emit_all(kernels: &[Kernel], machine: &Machine, threads: usize) -> Result<Vec<Code>, CodegenError> {
-    let emit =
-        |kernels: &[Kernel]| kernels.iter().map(|kernel| machine.emit(kernel)).collect::<Result<Vec<_>, _>>();
-    if threads < 2
-        || kernels.iter().map(|kernel| kernel.vectors).fold(0, u32::saturating_add) < PARALLEL_EMISSION
-    {
-        return emit(kernels);
-    }
-    thread::scope(|scope| {
-        let mut shares = kernels.chunks(kernels.len().div_ceil(threads));
-        let own = shares.next().unwrap_or_default();
-        let spawn = |share| (share, thread::Builder::new().spawn_scoped(scope, move || emit(share)));
-        let helpers: Vec<_> = shares.map(spawn).collect();
-        let mut codes = emit(own)?;
-        for (share, helper) in helpers {
-            codes.extend(helper.ok().and_then(|helper| helper.join().ok()).unwrap_or_else(|| emit(share))?);
-        }
-        Ok(codes)
-    })
 }
 
 fn install(module: &mut JITModule, image: &[u8]) -> Result<*const u8, Box<ModuleError>> {

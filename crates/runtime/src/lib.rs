@@ -15,12 +15,14 @@ mod instance;
 mod memory;
 mod pages;
 mod pool;
+mod processor;
 
 pub use executable::Executable;
 pub use float_mode::with_default_float_mode;
 use fusenest_codegen::CodegenError;
-use fusenest_kernel::Fault;
+use fusenest_kernel::{Fault, Level};
 pub use instance::{Buffers, Host, Instance};
+pub use processor::{has_level, host_machine};
 
 /// Why a plan could not be made ready to run.
 #[derive(Debug, thiserror::Error)]
@@ -28,6 +30,9 @@ pub enum LoadError {
     /// No code could be made.
     #[error(transparent)]
     Codegen(#[from] CodegenError),
+    /// Code would use instructions that this processor lacks, or that the system does not allow.
+    #[error("this processor does not have the instructions of level {0}")]
+    MissingLevel(Level),
     /// The system does not let this process run code that it made.
     #[error("the system refuses executable memory: {0}")]
     NoExecutableMemory(String),

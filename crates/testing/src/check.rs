@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use fusenest::{Backend, Isa, Model, Options, Report};
+use fusenest_codegen::Declined;
 use fusenest_graph::{DType, Limits, Tensor};
 use fusenest_interpreter::Machine;
-use fusenest_kernel::{Features, Level, Target};
+use fusenest_kernel::{Binary, Features, Lane, Level, Target};
 use half::f16;
 
 use crate::Case;
@@ -19,8 +20,9 @@ const EXCUSES: [&str; 4] = [
     "it must be exact, and its weights may not be finite",
 ];
 
-/// This machine's own code, and the kernels for other targets as Cranelift compiles them here.
-pub fn targets() -> [(&'static str, Options); 4] {
+/// Each native level that this processor has, and the kernels for other targets as Cranelift compiles
+/// them here.
+pub fn targets() -> Vec<(String, Options)> {
     #[cfg(target_arch = "x86_64")]
     let has_fma = is_x86_feature_detected!("fma");
     #[cfg(not(target_arch = "x86_64"))]
@@ -29,12 +31,31 @@ pub fn targets() -> [(&'static str, Options); 4] {
     let foreign = |features: Features| {
         Options::default().emulate(if has_fma { Target::new(features) } else { Target::BASELINE })
     };
-    [
-        ("this machine", Options::default()),
-        ("the baseline", Options::default().emulate(Target::BASELINE)),
-        ("Arm", foreign(Level::Dot.required())),
-        ("AVX-512", foreign(Level::Avx512.allowed())),
-    ]
+    let mut targets = vec![("the baseline".into(), Options::default().emulate(Target::BASELINE))];
+    for isa in Isa::available().filter(|&isa| isa != Isa::Portable) {
+        let options = Options::default().isa(isa);
+        if isa == Isa::Avx512 {
+            let newer = Features::AVX512_VNNI | Features::AVX512_VBMI;
+            targets.push(("Skylake".into(), options.clone().without(newer)));
+        }
+        targets.push((isa.to_string(), options));
+    }
+    for (isa, level) in [(Isa::Dot, Level::Dot), (Isa::Avx512, Level::Avx512)] {
+        if Isa::available().all(|available| available != isa) {
+            targets.push((format!("{isa} through Cranelift"), foreign(level.allowed())));
+        }
+    }
+    targets
+}
+
+/// Cranelift would hide a native emitter that declines what it should compile.
+fn require_native(report: &Report) -> Result<(), String> {
+    let divisions = [Lane::I32, Lane::I64].map(|lane| Declined::Operation(Binary::Div, lane).to_string());
+    let mut reasons = report.steps.iter().filter_map(|step| step.declined.as_ref());
+    match reasons.find(|reason| !divisions.contains(reason)) {
+        Some(reason) => Err(format!("the native emitter declined a kernel, because {reason}")),
+        None => Ok(()),
+    }
 }
 
 /// `Backend::Auto` would hide a missing lowering, or a plan that the verifier refused.
@@ -126,6 +147,7 @@ impl Case {
         let program = program.map_err(message)?;
         if must_compile {
             require_compiled(program.report(), self.is_ordinary)?;
+            require_native(program.report())?;
         }
         let mut instance = program.instantiate().map_err(message)?;
         let mut run = |inputs: &Vec<Tensor>| -> Result<_, fusenest::Error> {

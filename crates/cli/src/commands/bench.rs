@@ -10,7 +10,7 @@ use fusenest::{Instance, Step};
 use indicatif::BinaryBytes;
 use serde_json::{Value, json};
 
-use super::origin_json;
+use super::{kernels, origin_json};
 use crate::args::BenchArgs;
 use crate::input::{Inputs, random};
 use crate::session::{self, Session};
@@ -42,6 +42,7 @@ pub fn bench(args: &BenchArgs, out: &mut Stdout) -> Result<()> {
             "compile_ms": compile_ms,
             "arena_bytes": report.arena_bytes,
             "packed_weight_bytes": report.packed_weight_bytes,
+            "isa": report.isa.map(|isa| isa.to_string()),
             "kernels": report.kernels,
             "interpreted_ops": report.interpreted.len(),
         });
@@ -59,7 +60,7 @@ pub fn bench(args: &BenchArgs, out: &mut Stdout) -> Result<()> {
     writeln!(
         out,
         "ready in {compile_ms:.1} ms: {}, {}, arena {}",
-        plural(report.kernels, "kernel"),
+        kernels(report),
         plural(report.interpreted.len(), "interpreted operator"),
         BinaryBytes(report.arena_bytes as u64)
     )?;

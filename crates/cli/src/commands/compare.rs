@@ -88,6 +88,13 @@ fn change(args: &mut ModelArgs, settings: &[Setting]) -> Result<[String; 2]> {
             Setting::Micro => args.numerics = Numerics::Micro,
             Setting::Native => args.isa = Isa::Native,
             Setting::Portable => args.isa = Isa::Portable,
+            Setting::Avx2 => args.isa = Isa::Avx2,
+            Setting::AvxVnni => args.isa = Isa::AvxVnni,
+            Setting::Avx512 => args.isa = Isa::Avx512,
+            Setting::Amx => args.isa = Isa::Amx,
+            Setting::Neon => args.isa = Isa::Neon,
+            Setting::Dot => args.isa = Isa::Dot,
+            Setting::I8mm => args.isa = Isa::I8mm,
         }
     }
     let (before, after): (Vec<_>, Vec<_>) =

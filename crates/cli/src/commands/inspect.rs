@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io::Write;
 
 use anyhow::{Context, Result};
-use fusenest::{Model, Operator, Program, Reason, Report, Signature, Subgraph, TensorInfo};
+use fusenest::{Model, Operator, Program, Reason, Report, Signature, Step, Subgraph, TensorInfo};
 use indicatif::{BinaryBytes, HumanCount};
 use serde_json::{Value, json};
 
-use super::origin_json;
+use super::{kernels, origin_json};
 use crate::args::{InspectArgs, Stage, spelling};
 use crate::draw;
 use crate::session::Session;
@@ -17,6 +17,10 @@ use crate::terminal::{self, BOLD, Stdout, name, plural, printable, some_of};
 pub fn inspect(args: &InspectArgs, out: &mut Stdout) -> Result<()> {
     let session = Session::load(&args.model)?;
     let program = session.model.compile(&session.options());
+    // That is a fault of the flags, and nothing to report about the model.
+    if let Err(error @ fusenest::Error::MissingIsa(_)) = program {
+        return Err(error.into());
+    }
     if let Some(path) = &args.draw {
         match &program {
             Ok(program) => draw::write(path, &program.subgraphs(), &program.report().steps),
@@ -173,8 +177,7 @@ impl<'a> Facts<'a> {
             .iter()
             .map(|((operator, text), count)| vec![count.to_string(), name(operator), name(text)]);
         section(out, "Interpreted", "><<", rows)?;
-        let (steps, kernels) =
-            (plural(report.steps.len(), "step"), plural(report.kernels, "distinct kernel"));
+        let (steps, kernels) = (plural(report.steps.len(), "step"), kernels(report));
         Ok(out.heading(match report.interpreted.len() {
             0 => format!("Runs wholly compiled: {steps}, {kernels}"),
             count => format!("Runs with {}: {steps}, {kernels}", plural(count, "interpreted operator")),
@@ -201,7 +204,7 @@ impl<'a> Facts<'a> {
             report
                 .steps
                 .iter()
-                .map(|it| json!({ "emitter": it.emitter, "operators": operators(&it.operators) }))
+                .map(|it| json!({ "emitter": it.emitter, "declined": it.declined, "operators": operators(&it.operators) }))
                 .collect()
         };
         let operators = self.operators.iter();
@@ -222,6 +225,7 @@ impl<'a> Facts<'a> {
             "error": self.report.as_ref().err(),
             "arena_bytes": report.map(|report| report.arena_bytes),
             "packed_weight_bytes": report.map(|report| report.packed_weight_bytes),
+            "isa": report.and_then(|report| report.isa).map(|isa| isa.to_string()),
             "kernels": report.map(|report| report.kernels),
             "interpreted_ops": report.map(|report| report.interpreted.len()),
             "interpreted": report.map(|report| reasons(&report.interpreted)),
@@ -285,6 +289,8 @@ fn explain(report: &Report, out: &mut Stdout) -> Result<()> {
         vec![index.to_string(), step.emitter.to_owned(), operators]
     });
     section(out, "Steps", "><<", steps)?;
+    let declined = |(index, step): (usize, &Step)| Some(vec![index.to_string(), step.declined.clone()?]);
+    section(out, "Left to Cranelift", "><", report.steps.iter().enumerate().filter_map(declined))?;
     let row =
         |reason: &Reason| vec![terminal::operator(&reason.operator), printable(&reason.text).into_owned()];
     section(out, "Not fused", "<<", report.unfused.iter().map(row))

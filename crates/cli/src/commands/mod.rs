@@ -7,8 +7,10 @@ pub mod run;
 mod saved;
 mod summary;
 
-use fusenest::{Instance, Origin, Program, TensorInfo, TensorView};
+use fusenest::{Instance, Origin, Program, Report, TensorInfo, TensorView};
 use serde_json::{Value, json};
+
+use crate::terminal::plural;
 
 /// The inputs, and then every operator's results.
 fn all_tensors(program: &Program) -> impl Iterator<Item = &TensorInfo> {
@@ -23,4 +25,10 @@ fn all_views(instance: &Instance) -> Result<Vec<TensorView<'_>>, fusenest::Error
 
 fn origin_json(origin: &Origin) -> Value {
     json!({ "name": origin.name, "subgraph": origin.graph, "index": origin.index })
+}
+
+/// How many kernels there are, and for which level.
+fn kernels(report: &Report) -> String {
+    let count = plural(report.kernels, "distinct kernel");
+    report.isa.map_or(count.clone(), |isa| format!("{count} for {isa}"))
 }

@@ -203,3 +203,22 @@ fn limits_can_be_changed() {
         &["interpreted_work"],
     );
 }
+
+#[test]
+fn uses_each_level_that_the_processor_has_and_refuses_the_others() {
+    let sandbox = Sandbox::new();
+    let available: Vec<_> = fusenest::Isa::available().map(|isa| isa.to_string()).collect();
+    for level in ["portable", "avx2", "avx-vnni", "avx512", "amx", "neon", "dot", "i8mm"] {
+        if available.iter().any(|name| name == level) {
+            assert_has(
+                &sandbox.ok(&format!("inspect digits.tflite --isa {level}")),
+                &[&format!("kernels for {level}")],
+            );
+        } else {
+            let command = format!("run digits.tflite --input seven.npy --isa {level}");
+            sandbox.refuses(&command, &[&format!("cannot run {level} code"), "portable"]);
+        }
+    }
+    let best = format!(r#""isa": "{}""#, available[available.len() - 1]);
+    assert_has(&sandbox.ok("bench digits.tflite --runs 1 --json"), &[&best]);
+}

@@ -11,9 +11,11 @@ use fusenest_kernel::{Address, BLOCK, Fault, Index, Kernel, Lane, Loop, Op, Stmt
 use smallvec::SmallVec;
 
 use super::lanes::scalar_type;
+use crate::pieces::aligned_pieces;
+use crate::{CodegenError, Declined};
 
 /// A vector, as one value for each block.
-pub(super) type Blocks = SmallVec<[Value; 2]>;
+pub(super) type Blocks = SmallVec<[Value; 4]>;
 
 pub(super) struct Translator<'a> {
     pub builder: FunctionBuilder<'a>,
@@ -33,7 +35,10 @@ pub(super) fn unchecked() -> MemFlagsData {
     MemFlagsData::new().with_notrap()
 }
 
-pub(crate) fn translate(isa: &dyn TargetIsa, kernel: &Kernel) -> Function {
+pub(crate) fn translate(isa: &dyn TargetIsa, kernel: &Kernel) -> Result<Function, CodegenError> {
+    if !kernel.matrices.is_empty() {
+        return Err(CodegenError::NoFallback(Declined::Matrices));
+    }
     let is_x86 = isa.name() == "x64";
     let mut signature = Signature::new(if is_x86 { CallConv::SystemV } else { isa.default_call_conv() });
     signature.params.push(AbiParam::new(I64));
@@ -64,7 +69,7 @@ pub(crate) fn translate(isa: &dyn TargetIsa, kernel: &Kernel) -> Function {
     builder.ins().return_(&[success]);
     builder.seal_all_blocks();
     builder.finalize(isa.frontend_config());
-    function
+    Ok(function)
 }
 
 impl Translator<'_> {
@@ -75,14 +80,16 @@ impl Translator<'_> {
             }
             Stmt::Let(vector, op) => self.vectors[vector.0 as usize] = self.op(op),
             &Stmt::Store { to, value, from, bytes } => {
-                let (from, bytes, mut done) = (usize::from(from), usize::from(bytes), 0);
-                while done < bytes {
-                    let piece = 1 << (bytes - done).ilog2();
-                    self.store(to.plus(done as i64), value, from + done, piece);
-                    done += piece;
+                for piece in aligned_pieces(from.into(), bytes.into()) {
+                    self.store(
+                        to.plus(piece.start as i64 - i64::from(from)),
+                        value,
+                        piece.start,
+                        piece.len(),
+                    );
                 }
             }
-            Stmt::Matrix(_) => unreachable!("no target has matrices yet"),
+            Stmt::Matrix(_) => unreachable!("a verified kernel without matrices has no operation on them"),
             Stmt::Loop(inner) => self.repeat(inner),
             Stmt::Index(index) => self.index(index),
             Stmt::Check(mask, fault) => {

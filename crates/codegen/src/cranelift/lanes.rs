@@ -34,15 +34,9 @@ impl Translator<'_> {
                 blocks[usize::from(block)] = self.load_block(address);
                 blocks
             }
-            Op::Translate(table, index) => self.each_block([(index, I8X16)], |this, [index]| {
-                this.each_lane(index, index, |this, index, _| {
-                    let entry = this.builder.ins().uextend(cranelift_codegen::ir::types::I64, index);
-                    let (base, offset) = this.address(table);
-                    let address = this.builder.ins().iadd(base, entry);
-                    let flags = super::function::unchecked();
-                    this.builder.ins().load(cranelift_codegen::ir::types::I8, flags, address, offset)
-                })
-            }),
+            Op::Translate(table, index) => {
+                self.each_block([(index, I8X16)], |this, [index]| this.translate(table, index))
+            }
             Op::Gather { table, entries, stride, index } => {
                 self.each_block([(index, I32X4)], |this, [index]| this.gather(table, entries, stride, index))
             }
@@ -158,6 +152,9 @@ impl Translator<'_> {
             Binary::LessEqual => ins.fcmp(FloatCC::LessThanOrEqual, a, b),
             Binary::Add => ins.iadd(a, b),
             Binary::Sub => ins.isub(a, b),
+            Binary::Mul if lane.size() == 1 => {
+                self.each_lane(a, b, |this, a, b| this.builder.ins().imul(a, b))
+            }
             Binary::Mul => ins.imul(a, b),
             Binary::Div => self.each_lane(a, b, |this, a, b| this.divide(a, b)),
             Binary::Min | Binary::Max if lane.size() == 8 => {

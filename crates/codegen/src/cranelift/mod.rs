@@ -9,11 +9,23 @@ use cranelift_codegen::isa::{OwnedTargetIsa, TargetIsa};
 use cranelift_codegen::settings::{self, Configurable};
 use cranelift_codegen::{CompiledCode, Context};
 pub(crate) use function::translate;
-use fusenest_kernel::Kernel;
+use fusenest_kernel::{Features, Kernel};
 
-use crate::{Code, CodegenError, Emitter};
+use crate::CodegenError;
 
-pub(crate) fn host_isa() -> Result<OwnedTargetIsa, CodegenError> {
+/// Cranelift's names for the extensions that a level may rule out.
+const EXTENSIONS: [(Features, &str); 7] = [
+    (Features::FMA, "has_fma"),
+    (Features::AVX512, "has_avx512f"),
+    (Features::AVX512, "has_avx512dq"),
+    (Features::AVX512, "has_avx512vl"),
+    (Features::AVX512_VBMI, "has_avx512vbmi"),
+    (Features::AVX512_VBMI, "has_avx512bitalg"),
+    (Features::DOT, "has_dotprod"),
+];
+
+/// This processor, without the extensions that are not among `features`.
+pub(crate) fn host_isa(features: Features) -> Result<OwnedTargetIsa, CodegenError> {
     let unsupported = |cause: &dyn std::fmt::Display| CodegenError::UnsupportedMachine(cause.to_string());
     let mut flags = settings::builder();
     let choices = [
@@ -27,7 +39,12 @@ pub(crate) fn host_isa() -> Result<OwnedTargetIsa, CodegenError> {
     for (name, value) in choices {
         flags.set(name, value).map_err(|error| unsupported(&error))?;
     }
-    let machine = cranelift_native::builder().map_err(|error| unsupported(&error))?;
+    let mut machine = cranelift_native::builder().map_err(|error| unsupported(&error))?;
+    for (feature, name) in EXTENSIONS {
+        if !features.contains(feature) && machine.iter().any(|setting| setting.name == name) {
+            machine.set(name, "false").map_err(|error| unsupported(&error))?;
+        }
+    }
     let isa = machine.finish(settings::Flags::new(flags)).map_err(|error| unsupported(&error))?;
     match isa.name() {
         "aarch64" => Ok(isa),
@@ -36,16 +53,16 @@ pub(crate) fn host_isa() -> Result<OwnedTargetIsa, CodegenError> {
     }
 }
 
-pub(crate) fn has_feature(isa: &dyn TargetIsa, name: &str) -> bool {
+fn has_feature(isa: &dyn TargetIsa, name: &str) -> bool {
     isa.isa_flags().iter().any(|flag| flag.name == name && flag.as_bool() == Some(true))
 }
 
-pub(crate) fn emit(isa: &dyn TargetIsa, kernel: &Kernel) -> Result<Code, CodegenError> {
+pub(crate) fn emit(isa: &dyn TargetIsa, kernel: &Kernel) -> Result<Vec<u8>, CodegenError> {
     compile(isa, kernel, false, |code| {
         if !code.buffer.relocs().is_empty() {
             return Err(CodegenError::Cranelift("it needs a library call that kernels cannot make".into()));
         }
-        Ok(Code { bytes: code.code_buffer().to_vec(), entry: 0, emitter: Emitter::Cranelift })
+        Ok(code.code_buffer().to_vec())
     })
 }
 
@@ -59,7 +76,7 @@ fn compile<T>(
     with_assembly: bool,
     extract: impl FnOnce(&CompiledCode) -> Result<T, CodegenError>,
 ) -> Result<T, CodegenError> {
-    let mut context = Context::for_function(translate(isa, kernel));
+    let mut context = Context::for_function(translate(isa, kernel)?);
     context.set_disasm(with_assembly);
     let code = context.compile(isa, &mut ControlPlane::default());
     extract(code.map_err(|error| CodegenError::Cranelift(format!("{:?}", error.inner)))?)

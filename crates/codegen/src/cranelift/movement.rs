@@ -98,6 +98,15 @@ impl Translator<'_> {
         })
     }
 
+    pub fn translate(&mut self, table: Address, index: Value) -> Value {
+        self.each_lane(index, index, |this, index, _| {
+            let entry = this.builder.ins().uextend(I64, index);
+            let (base, offset) = this.address(table);
+            let address = this.builder.ins().iadd(base, entry);
+            this.builder.ins().load(I8, unchecked(), address, offset)
+        })
+    }
+
     pub fn swizzle(&mut self, table: Value, index: Value) -> Value {
         if self.is_x86 {
             return self.builder.ins().x86_pshufb(table, index);

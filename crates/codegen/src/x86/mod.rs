@@ -1,30 +1,51 @@
-//! Kernels straight to AVX2, in three passes: select instructions, assign registers, encode.
+//! x86-64: AVX2 for kernels of 256 bits, and AVX-512 with AMX for those of 512.
 //!
-//! Any pass may decline a kernel, which then goes to Cranelift: one that divides integers,
-//! has offsets past 2 GiB, or needs more pointers than there are registers.
+//! Both widths select from one [`table`], which pairs each VEX encoding with its EVEX one.
+//! Mask registers are no values: `k1` to `k6` hold the constant masks that run most, from the entry on,
+//! and `k7` carries any other from one instruction to the next.
 
-mod allocate;
+mod arithmetic;
+mod assembler;
 mod encode;
-mod inst;
-mod liveness;
-mod pointers;
+mod frame;
+mod opcode;
 mod select;
 mod shuffle;
+mod table;
 
-pub(crate) use encode::disassemble;
-use fusenest_kernel::Kernel;
+pub(crate) use assembler::disassemble;
+use fusenest_kernel::{Bytes, Features, Kernel};
+use opcode::{Opcode, YMM, ZMM};
 
-const MAX_WIDTH: usize = 32;
-const SECOND: u8 = 32;
-type Bytes = [u8; MAX_WIDTH];
+use crate::Declined;
+use crate::native::{Allocation, Builder, Encoded, Failure, Isa, RegisterFile};
 
-use crate::Code;
+pub(crate) struct X86(pub Features);
 
-pub(crate) fn emit(kernel: &Kernel) -> Option<Code> {
-    if kernel.width != MAX_WIDTH {
-        return None;
+impl Isa for X86 {
+    type Opcode = Opcode;
+
+    fn select<'k>(&self, kernel: &'k Kernel) -> Result<(Builder<'k, Opcode>, RegisterFile), Declined> {
+        let vectors = match kernel.width {
+            YMM => 0xffff,
+            ZMM if self.0.contains(Features::AVX512) => 0xffff_ffff,
+            width => return Err(Declined::Width(width)),
+        };
+        let has_matrices = !kernel.matrices.is_empty();
+        if has_matrices && !self.0.contains(Features::AMX) {
+            return Err(Declined::Matrices);
+        }
+        let pointers = frame::POINTERS.len() - usize::from(has_matrices);
+        let registers = RegisterFile { vectors: [vectors, 0], low: 0xffff, pointers, counters: 1 };
+        Ok((select::select(kernel, self.0)?, registers))
     }
-    let function = select::select(kernel)?;
-    let body = allocate::allocate(&function, kernel)?;
-    encode::encode(&function.literals, &body)
+
+    fn encode(
+        &self,
+        kernel: &Kernel,
+        literals: &[Bytes],
+        allocation: Allocation<Opcode>,
+    ) -> Result<Encoded, Failure> {
+        encode::encode(kernel, literals, &allocation)
+    }
 }

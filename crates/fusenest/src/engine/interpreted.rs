@@ -201,6 +201,7 @@ fn step(graph: &Graph, node: &Node) -> Step {
     Step {
         operators: vec![node.origin],
         emitter: "interpreter",
+        declined: None,
         macs: outline::macs(graph, node),
         bytes: bytes as u64,
     }

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use fusenest_compiler::{Partition, partition};
 use fusenest_graph::{Graph, Module, Node, Origin, TensorType, VariableId};
-use fusenest_runtime::with_default_float_mode;
+use fusenest_runtime::{has_level, with_default_float_mode};
 
 use self::compiled::{Compiled, CompiledInstance};
 use self::interpreted::{Interpreted, InterpretedInstance};
@@ -23,6 +23,9 @@ pub(crate) enum Engine {
 impl Engine {
     /// The compiler declines a module with [`Error::Unsupported`], and `Auto` then interprets it.
     pub fn new(module: &Arc<Module>, options: &Options) -> Result<Self, Error> {
+        if options.isa.level().is_some_and(|level| !has_level(level)) {
+            return Err(Error::MissingIsa(options.isa));
+        }
         let interpret =
             |fallback| Ok(Self::Interpreted(Interpreted::whole(module, &options.limits, fallback)));
         if options.backend == Backend::Interpreter {

@@ -6,19 +6,18 @@ use std::collections::HashSet;
 use std::fmt::Display;
 use std::sync::Arc;
 
-use fusenest_codegen::{Emitter, Machine};
+use fusenest_codegen::{Emitter, Image};
 use fusenest_compiler::{Compilation, CompileError, Interface, Notes, Settings, StepInfo};
 use fusenest_graph::{Module, Origin, Tensor};
 use fusenest_interpreter::initial_contents;
 use fusenest_kernel::Step as PlanStep;
-use fusenest_runtime::{Executable, LoadError};
+use fusenest_runtime::{Executable, LoadError, host_machine};
 
 pub(crate) use self::instance::{CompiledInstance, Spent};
 use crate::{Backend, Error, Isa, Options, Reason, Report, Stage, Step};
 
 /// A module's machine code, weights and plan.
 pub(crate) struct Compiled {
-    machine: Machine,
     shared: Arc<Shared>,
     report: Report,
 }
@@ -40,7 +39,7 @@ struct Shared {
 impl Compiled {
     /// Compiles a specialized module whose shapes are all static. [`Error::Unsupported`] declines it.
     pub fn compile(module: &Arc<Module>, options: &Options) -> Result<Self, Error> {
-        let machine = Machine::host(options.isa == Isa::Portable).map_err(unsupported)?;
+        let machine = host_machine(options.isa.level(), options.hidden).map_err(not_loaded)?;
         let target = options.emulated.unwrap_or(machine.target());
         let settings = Settings { target, threads: options.threads, limits: options.limits.clone() };
         let Compilation { plan, steps, interface, notes } = fusenest_compiler::compile(module, &settings)
@@ -54,7 +53,8 @@ impl Compiled {
                 first.origin, first.reason
             )));
         }
-        let executable = Arc::new(Executable::new(plan, &machine, options.threads).map_err(not_loaded)?);
+        let image = Image::new(plan, machine, options.threads).map_err(unsupported)?;
+        let executable = Arc::new(Executable::new(image, options.threads).map_err(not_loaded)?);
         let initial = module.variables.iter().map(initial_contents).collect::<Result<_, _>>();
         let initial = initial.map_err(|cause| Error::in_model(&cause, &cause))?;
         let work = steps.iter().map(|step| step.products + step.bytes).fold(0, u64::saturating_add);
@@ -68,7 +68,7 @@ impl Compiled {
             initial,
             work,
         };
-        Ok(Self { machine, report: shared.report(), shared: Arc::new(shared) })
+        Ok(Self { report: shared.report(), shared: Arc::new(shared) })
     }
 
     pub fn instantiate(&self) -> Result<CompiledInstance, Error> {
@@ -88,10 +88,11 @@ impl Compiled {
 
     /// The text of any stage but [`Stage::Graph`].
     pub fn listing(&self, stage: Stage) -> String {
-        let plan = self.shared.executable.plan();
-        let text = |kernel| match stage {
-            Stage::Clif => self.machine.clif(kernel),
-            _ => self.machine.assembly(kernel).unwrap_or_else(|error| error.to_string()),
+        let image = self.shared.executable.image();
+        let (plan, machine) = (image.plan(), image.machine());
+        let text = |kernel| {
+            let text = if stage == Stage::Clif { machine.clif(kernel) } else { machine.assembly(kernel) };
+            text.unwrap_or_else(|error| error.to_string())
         };
         match stage {
             Stage::Loops => fusenest_compiler::loops(&self.shared.module, &self.shared.settings)
@@ -109,23 +110,30 @@ impl Compiled {
 
 impl Shared {
     fn report(&self) -> Report {
-        let plan = self.executable.plan();
+        let (plan, image) = (self.executable.plan(), self.executable.image());
         let step = |(info, step): (&StepInfo, &PlanStep)| {
-            let emitter = match step {
-                PlanStep::Host { .. } => "interpreter",
+            let (emitter, declined) = match step {
+                PlanStep::Host { .. } => ("interpreter", None),
                 PlanStep::Kernels { tasks, .. } => {
-                    let is_x86 = tasks
-                        .iter()
-                        .flatten()
-                        .all(|call| self.executable.emitter(call.kernel) == Emitter::X86);
-                    if is_x86 { "x86" } else { "cranelift" }
+                    let emitters = tasks.iter().flatten().map(|call| image.emitter(call.kernel));
+                    // One declined kernel is what there is to tell about a step.
+                    let emitter = emitters.max_by_key(|emitter| emitter.declined().is_some());
+                    let emitter = emitter.unwrap_or(Emitter::Cranelift(None));
+                    (emitter.name(), emitter.declined().map(|reason| reason.to_string()))
                 }
             };
-            Step { operators: info.sources.clone(), emitter, macs: info.products, bytes: info.bytes }
+            Step {
+                operators: info.sources.clone(),
+                emitter,
+                declined,
+                macs: info.products,
+                bytes: info.bytes,
+            }
         };
         Report {
             arena_bytes: plan.arena_bytes + plan.scratch_bytes * self.executable.threads(),
             packed_weight_bytes: plan.region_bytes(fusenest_kernel::Region::Constants),
+            isa: Isa::of(image.machine().level()),
             kernels: plan.kernels.len(),
             steps: self.steps.iter().zip(&plan.steps).map(step).collect(),
             interpreted: reasons(
@@ -152,6 +160,7 @@ fn unsupported(cause: impl Display) -> Error {
 fn not_loaded(error: LoadError) -> Error {
     match error {
         LoadError::OutOfMemory(bytes) => Error::out_of_memory(bytes),
+        LoadError::MissingLevel(level) => Error::MissingIsa(Isa::of(level).unwrap_or_default()),
         other => unsupported(other),
     }
 }

@@ -1,0 +1,40 @@
+//! Why a kernel has no code, or none from a native emitter.
+
+use fusenest_kernel::{Binary, Lane};
+
+/// Why no code could be made.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum CodegenError {
+    /// The processor is not one that Cranelift has vectors for.
+    #[error("there is no code generator for this processor: {0}")]
+    UnsupportedMachine(String),
+    /// Cranelift refused a kernel.
+    #[error("Cranelift could not compile a kernel: {0}")]
+    Cranelift(String),
+    /// The native emitter declined a kernel that has matrices, or is for another architecture.
+    #[error("only a native emitter could compile a kernel, but {0}")]
+    NoFallback(Declined),
+    /// A native emitter made an instruction that does not exist.
+    #[error("an instruction could not be encoded: {0}")]
+    Encoding(String),
+}
+
+/// Why a native emitter left a kernel to Cranelift.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[allow(missing_docs, reason = "the messages say it")]
+pub enum Declined {
+    #[error("it has vectors of {0} bytes")]
+    Width(usize),
+    #[error("it has matrices")]
+    Matrices,
+    #[error("no vector instruction does {0:?} on {1}")]
+    Operation(Binary, Lane),
+    #[error("no vector instruction converts {0} to {1}")]
+    Conversion(Lane, Lane),
+    #[error("an offset or a count is too large for an instruction")]
+    FarOffset,
+    #[error("a loop needs more pointers than there are registers")]
+    TooManyPointers,
+    #[error("a loop carries more vectors than there are registers")]
+    TooManyCarriedVectors,
+}

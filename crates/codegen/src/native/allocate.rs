@@ -1,0 +1,311 @@
+//! Assigns vector registers in one forward pass.
+//!
+//! A value with a home is fetched only when an instruction insists, or when it is used again and a
+//! register is to spare. When registers run out, the value whose next use is furthest leaves, and a
+//! slot of the frame becomes its home if it had none. [`loops`](super::loops) handles the brackets.
+//!
+//! For example, `s = a·w + s; t = b·w + t`, with `a`, `b` and `w` at home, loads `w` once and
+//! reads `a` and `b` in place, if the instruction can.
+
+use smallvec::SmallVec;
+
+use super::allocation::{Action, Allocation, Compute, Location, Memory, Output, Register};
+use super::function::{Fetch, Function, Home, Instruction, Item, Operand, Place, Use, Value};
+use super::liveness::Liveness;
+use super::loops::OpenLoop;
+use super::pointers::Pointers;
+use super::{RegisterFile, RegisterSet};
+use crate::Declined;
+
+/// Which value each register holds.
+pub(super) type Contents = [Option<Value>; RegisterSet::BITS as usize];
+
+/// The registers in a set, lowest first.
+pub(super) fn members(mut set: RegisterSet) -> impl Iterator<Item = Register> {
+    std::iter::from_fn(move || {
+        let register = (set != 0).then(|| set.trailing_zeros() as Register)?;
+        set &= set - 1;
+        Some(register)
+    })
+}
+
+pub(super) fn allocate<Opcode: Copy>(
+    function: &Function<Opcode>,
+    file: RegisterFile,
+) -> Result<Allocation<Opcode>, Declined> {
+    let liveness = Liveness::of(function);
+    let mut allocator = Allocator {
+        function,
+        file,
+        liveness: &liveness,
+        pointers: Pointers::new(&function.kernel.parameters, &liveness, file.pointers),
+        homes: function.homes.clone(),
+        registers: vec![None; function.homes.len()],
+        contents: Contents::default(),
+        occupied: 0,
+        locked: 0,
+        written: 0,
+        loops: Vec::new(),
+        at: 0,
+        output: Output { actions: Vec::with_capacity(function.items.len() + 16), slots: Vec::new() },
+    };
+    for (at, item) in function.items.iter().enumerate() {
+        allocator.at = at;
+        match item {
+            Item::Declare(_) => continue,
+            Item::Instruction(instruction) => allocator.instruction(instruction)?,
+            Item::Index(index) => allocator.pointers.index(index, at, &mut allocator.output)?,
+            &Item::Open(id) => allocator.open(id)?,
+            &Item::Close(id) => allocator.close(id)?,
+        }
+        // Only a register that the item used can have come to its end.
+        let used = std::mem::take(&mut allocator.locked);
+        allocator.release_dead(used);
+        allocator.pointers.release(at);
+    }
+    let Allocator { output, written, pointers, .. } = allocator;
+    Ok(Allocation {
+        actions: output.actions,
+        slots: output.slots.len(),
+        vectors: written,
+        pointers: pointers.written,
+    })
+}
+
+pub(super) struct Allocator<'a, Opcode> {
+    pub function: &'a Function<'a, Opcode>,
+    pub file: RegisterFile,
+    pub liveness: &'a Liveness,
+    pub pointers: Pointers<'a>,
+    /// For each value. Spilling adds to the function's own.
+    pub homes: Vec<Option<Home>>,
+    /// For each value.
+    registers: Vec<Option<Register>>,
+    pub contents: Contents,
+    pub occupied: RegisterSet,
+    /// The registers that the current item uses.
+    pub locked: RegisterSet,
+    written: RegisterSet,
+    pub loops: Vec<OpenLoop>,
+    /// The position of the current item.
+    pub at: usize,
+    pub output: Output<Opcode>,
+}
+
+impl<Opcode: Copy> Allocator<'_, Opcode> {
+    fn instruction(&mut self, instruction: &Instruction<Opcode>) -> Result<(), Declined> {
+        let mut operands = instruction.operands.clone();
+        if let [.., a, b] = &mut operands[..]
+            && instruction.commutes
+            && self.is_better_in_memory(a.value, b.value, b.usage)
+        {
+            std::mem::swap(&mut a.value, &mut b.value);
+        }
+        for operand in &operands {
+            self.locked |= self.register_of(operand.value).map_or(0, |register| 1 << register);
+        }
+        let tied = operands.first().filter(|operand| operand.usage == Use::Tied).map(|operand| operand.value);
+        let works_in_place = tied.is_some_and(|value| self.dies(value) && self.register_of(value).is_some());
+
+        let explicit = &operands[usize::from(tied.is_some())..];
+        let mut locations = SmallVec::new();
+        for &operand in explicit {
+            locations.push(self.locate(operand, works_in_place)?);
+        }
+        let address = instruction.address.map(|address| self.memory(Place::Data(address))).transpose()?;
+        let temporary = instruction.needs_temporary.then(|| self.vacate(RegisterSet::MAX)).transpose()?;
+        let mut result = None;
+        if let Some(value) = instruction.result {
+            let register = match tied {
+                Some(tied) => self.overwritable(tied)?,
+                None if instruction.needs_temporary => self.vacate(self.suitable(value))?,
+                None => self.destination(value, explicit)?,
+            };
+            self.assign(register, value);
+            result = Some(register);
+        }
+        let opcode = instruction.opcode;
+        self.output.push(Action::Compute(Compute {
+            opcode,
+            result,
+            operands: locations,
+            address,
+            temporary,
+        }));
+        Ok(())
+    }
+
+    /// Whether `a` rather than `b` should be the operand that may stay in memory.
+    fn is_better_in_memory(&self, a: Value, b: Value, usage: Use) -> bool {
+        self.can_stay(a, usage) && (!self.can_stay(b, usage) || (self.is_reused(b) && !self.is_reused(a)))
+    }
+
+    fn can_stay(&self, value: Value, usage: Use) -> bool {
+        self.register_of(value).is_none() && self.homes[value.index()].is_some_and(|home| usage.folds(home))
+    }
+
+    /// Whether the straight-line code after the current item reads `value`.
+    fn is_reused(&self, value: Value) -> bool {
+        self.liveness.value(value).next_use(self.at + 1) < self.liveness.boundary_after(self.at)
+    }
+
+    fn locate(
+        &mut self,
+        Operand { value, usage }: Operand,
+        works_in_place: bool,
+    ) -> Result<Location, Declined> {
+        let has_spare = self.free().count_ones() > u32::from(!works_in_place);
+        if let Some(home) = self.homes[value.index()]
+            && self.can_stay(value, usage)
+            && !(has_spare && self.is_reused(value))
+        {
+            return Ok(Location::Memory(self.memory(home.place)?, home.fetch));
+        }
+        let allowed = if usage == Use::LowRegister { self.file.low } else { RegisterSet::MAX };
+        self.in_register(value, allowed).map(Location::Register)
+    }
+
+    /// The register for a result. Overwriting an operand keeps a sum in one register all around its loop.
+    fn destination(&mut self, result: Value, operands: &[Operand]) -> Result<Register, Declined> {
+        let allowed = self.suitable(result);
+        let dying = operands.iter().filter(|operand| self.dies(operand.value));
+        let dying = dying.filter_map(|operand| self.register_of(operand.value));
+        let dying = dying.fold(0, |set, register| set | 1 << register) & allowed;
+        let carried = self.loops.last().map_or(0, |open| open.carried);
+        match members(dying & carried).chain(members(dying)).next() {
+            Some(register) => Ok(register),
+            None => self.vacate(allowed),
+        }
+    }
+
+    /// A locked register with the contents of `value`, which the current item may overwrite.
+    pub fn overwritable(&mut self, value: Value) -> Result<Register, Declined> {
+        match self.register_of(value).filter(|_| self.dies(value)) {
+            Some(register) => Ok(register),
+            None => self.copy_of(value, RegisterSet::MAX),
+        }
+    }
+
+    /// A locked register with the contents of `value`, which is no value's own.
+    pub fn copy_of(&mut self, value: Value, allowed: RegisterSet) -> Result<Register, Declined> {
+        let to = self.vacate(allowed)?;
+        match self.register_of(value) {
+            Some(from) => self.output.push(Action::Move { to, from }),
+            None => self.fetch(to, value)?,
+        }
+        Ok(to)
+    }
+
+    /// The register of `value`, locked.
+    pub fn in_register(&mut self, value: Value, allowed: RegisterSet) -> Result<Register, Declined> {
+        if let Some(register) = self.register_of(value).filter(|register| allowed >> register & 1 == 1) {
+            self.locked |= 1 << register;
+            return Ok(register);
+        }
+        let register = self.copy_of(value, allowed & self.suitable(value))?;
+        self.assign(register, value);
+        Ok(register)
+    }
+
+    /// The registers in which every use of `value` can read it.
+    fn suitable(&self, value: Value) -> RegisterSet {
+        if self.liveness.value(value).needs_low_register { self.file.low } else { RegisterSet::MAX }
+    }
+
+    pub fn all(&self) -> RegisterSet {
+        self.file.vectors[0] | self.file.vectors[1]
+    }
+
+    fn free(&self) -> RegisterSet {
+        self.all() & !self.occupied & !self.locked
+    }
+
+    /// An empty register among those `allowed`, locked.
+    fn vacate(&mut self, allowed: RegisterSet) -> Result<Register, Declined> {
+        let free = self.free() & allowed;
+        // A register that has been written is already paid for. Low ones are kept for who needs them.
+        let cheap = free & (self.file.vectors[0] | self.written);
+        let choices = [cheap & !self.file.low, cheap, free];
+        let register = match choices.into_iter().find(|&set| set != 0) {
+            Some(set) => set.trailing_zeros() as Register,
+            None => {
+                let expendability = |&register: &Register| {
+                    let value = self.contents[usize::from(register)]?;
+                    let must_return = self.loops.last().is_some_and(|open| open.holds(register));
+                    let has_home = self.homes[value.index()].is_some();
+                    Some((!must_return, has_home, self.liveness.value(value).next_use(self.at)))
+                };
+                let victim = members(self.all() & allowed & !self.locked).max_by_key(expendability);
+                let victim = victim.ok_or(Declined::TooManyCarriedVectors)?;
+                self.evict(victim);
+                victim
+            }
+        };
+        self.locked |= 1 << register;
+        self.written |= 1 << register;
+        Ok(register)
+    }
+
+    pub fn dies(&self, value: Value) -> bool {
+        self.liveness.value(value).end <= self.at
+    }
+
+    pub fn register_of(&self, value: Value) -> Option<Register> {
+        self.registers[value.index()]
+    }
+
+    /// Makes `register` the one place of `value` among the registers.
+    pub fn assign(&mut self, register: Register, value: Value) {
+        self.clear(register);
+        if let Some(old) = self.register_of(value) {
+            self.clear(old);
+        }
+        self.contents[usize::from(register)] = Some(value);
+        self.registers[value.index()] = Some(register);
+        self.occupied |= 1 << register;
+        self.locked |= 1 << register;
+    }
+
+    pub fn clear(&mut self, register: Register) {
+        if let Some(value) = self.contents[usize::from(register)].take() {
+            self.registers[value.index()] = None;
+            self.occupied &= !(1 << register);
+        }
+    }
+
+    pub fn release_dead(&mut self, among: RegisterSet) {
+        for register in members(among & self.occupied) {
+            if self.contents[usize::from(register)].is_some_and(|value| self.dies(value)) {
+                self.clear(register);
+            }
+        }
+    }
+
+    /// Empties a register without losing its value.
+    pub fn evict(&mut self, from: Register) {
+        if let Some(value) = self.contents[usize::from(from)]
+            && self.homes[value.index()].is_none()
+        {
+            let slot = self.output.slot(self.at, self.liveness.value(value).end);
+            self.output.push(Action::Spill { slot, from });
+            self.homes[value.index()] = Some(Home { place: Place::Stack(slot), fetch: Fetch::Whole });
+        }
+        self.clear(from);
+    }
+
+    pub fn fetch(&mut self, to: Register, value: Value) -> Result<(), Declined> {
+        let Home { place, fetch } =
+            self.homes[value.index()].expect("a live value is in a register or at home");
+        let from = self.memory(place)?;
+        self.output.push(Action::Load { to, from, fetch });
+        Ok(())
+    }
+
+    fn memory(&mut self, place: Place) -> Result<Memory, Declined> {
+        match place {
+            Place::Data(address) => self.pointers.memory(address, self.at, &mut self.output),
+            Place::Literal(index) => Ok(Memory::Literal(index)),
+            Place::Stack(slot) => Ok(Memory::Stack(slot)),
+        }
+    }
+}

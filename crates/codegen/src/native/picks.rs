@@ -1,0 +1,145 @@
+//! The mask of a shuffle, and the questions that instruction selection asks about it.
+
+use fusenest_kernel::pick::{ANY, SECOND, ZERO};
+use fusenest_kernel::{BLOCK, Bytes, MAX_WIDTH};
+use smallvec::{SmallVec, smallvec};
+
+/// For each byte of a result, where it comes from, as [`fusenest_kernel::pick`] describes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Picks {
+    /// `ANY` past the width.
+    entries: Bytes,
+    width: u8,
+}
+
+/// A unit of one of a shuffle's two vectors.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Source {
+    pub is_second: bool,
+    pub index: u8,
+}
+
+/// Picks in units larger than a byte: for each unit of the result, the one that it copies, if it matters.
+pub(crate) type Units = SmallVec<[Option<Source>; MAX_WIDTH]>;
+
+impl Picks {
+    /// Any entry that names no byte and is not `ZERO` gives whatever is cheapest.
+    pub fn new(mask: &Bytes, width: usize) -> Self {
+        let is_meant = |entry: u8| entry == ZERO || (entry < ZERO && usize::from(entry % SECOND) < width);
+        let mut entries = [ANY; MAX_WIDTH];
+        for (entry, &given) in entries.iter_mut().zip(&mask[..width]) {
+            *entry = if is_meant(given) { given } else { ANY };
+        }
+        Self { entries, width: width as u8 }
+    }
+
+    pub fn entries(&self) -> &[u8] {
+        &self.entries[..self.width.into()]
+    }
+
+    /// The picks that `change` gives for each position and its entry.
+    pub fn map(&self, mut change: impl FnMut(usize, u8) -> u8) -> Self {
+        let mut entries = self.entries;
+        for (i, entry) in entries[..self.width.into()].iter_mut().enumerate() {
+            *entry = change(i, *entry);
+        }
+        Self { entries, ..*self }
+    }
+
+    /// A byte for each entry.
+    pub fn table(&self, byte: impl Fn(u8) -> u8) -> Bytes {
+        self.entries.map(byte)
+    }
+
+    /// A bit for each entry that passes `test`.
+    pub fn bits(&self, test: impl Fn(u8) -> bool) -> u64 {
+        self.entries().iter().rev().fold(0, |bits, &entry| bits << 1 | u64::from(test(entry)))
+    }
+
+    pub fn is_second(entry: u8) -> bool {
+        (SECOND..ZERO).contains(&entry)
+    }
+
+    /// Whether a byte comes from the first vector, and whether one comes from the second.
+    pub fn reads(&self) -> [bool; 2] {
+        self.entries().iter().fold([false; 2], |[first, second], &entry| {
+            [first | (entry < SECOND), second | Self::is_second(entry)]
+        })
+    }
+
+    pub fn has_zeros(&self) -> bool {
+        self.entries().contains(&ZERO)
+    }
+
+    /// The same, where both vectors are one.
+    pub fn of_one_vector(&self) -> Self {
+        self.map(|_, entry| if entry < ZERO { entry % SECOND } else { entry })
+    }
+
+    /// The same, with the two vectors in each other's place.
+    pub fn exchanged(&self) -> Self {
+        self.map(|_, entry| if entry < ZERO { entry ^ SECOND } else { entry })
+    }
+
+    /// The same, with `filler` for each byte of the second vector.
+    pub fn of_first(&self, filler: u8) -> Self {
+        self.map(|_, entry| if Self::is_second(entry) { filler } else { entry })
+    }
+
+    /// Whether each entry that matters is `pattern` of its position.
+    pub fn fits(&self, pattern: impl Fn(usize) -> usize) -> bool {
+        self.entries().iter().enumerate().all(|(i, &entry)| entry == ANY || usize::from(entry) == pattern(i))
+    }
+
+    /// Whether each block fits `pattern`, which gives a byte of the same block: of the first vector below
+    /// [`BLOCK`], and of the second from there on.
+    pub fn fits_each_block(&self, pattern: impl Fn(usize) -> usize) -> bool {
+        self.fits(|i| {
+            let byte = pattern(i % BLOCK);
+            byte / BLOCK * usize::from(SECOND) + i / BLOCK * BLOCK + byte % BLOCK
+        })
+    }
+
+    /// Whether they alternate units of `size` bytes from the low or `high` halves of both vectors' blocks.
+    pub fn interleaves(&self, size: usize, high: bool) -> bool {
+        let half = usize::from(high) * BLOCK / 2;
+        self.fits_each_block(|i| half + i / (2 * size) * size + i % size + i / size % 2 * BLOCK)
+    }
+
+    pub fn leaves_block(position: usize, entry: u8) -> bool {
+        entry < ZERO && usize::from(entry % SECOND) / BLOCK != position / BLOCK
+    }
+
+    pub fn crosses_blocks(&self) -> bool {
+        self.entries().iter().enumerate().any(|(i, &entry)| Self::leaves_block(i, entry))
+    }
+
+    /// The same in units of `size` bytes, if only whole ones move.
+    pub fn units(&self, size: usize) -> Option<Units> {
+        let mut units: Units = smallvec![None; self.entries().len() / size];
+        for (i, &entry) in self.entries().iter().enumerate().filter(|&(_, &entry)| entry != ANY) {
+            let source = Source { is_second: entry >= SECOND, index: entry % SECOND / size as u8 };
+            if entry == ZERO
+                || usize::from(entry) % size != i % size
+                || *units[i / size].get_or_insert(source) != source
+            {
+                return None;
+            }
+        }
+        Some(units)
+    }
+
+    /// The units of one block, if all blocks move theirs alike and within themselves.
+    pub fn units_of_each_block(&self, size: usize) -> Option<Units> {
+        let (units, count) = (self.units(size).filter(|_| !self.crosses_blocks())?, BLOCK / size);
+        let mut merged: Units = smallvec![None; count];
+        for (i, source) in units.iter().enumerate() {
+            let Some(source) = source else { continue };
+            let local = Source { index: source.index % count as u8, ..*source };
+            if *merged[i % count].get_or_insert(local) != local {
+                return None;
+            }
+        }
+        Some(merged)
+    }
+}

@@ -1,0 +1,155 @@
+//! Runs a kernel whose last parameter is its output, and whose others all read one input.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use fusenest_codegen::{Declined, Emitter, Image, Machine};
+use fusenest_kernel::{
+    Address, Argument, Buffer, BufferId, Builder, Call, ConstantPool, Control, Fault, Features, Kernel,
+    Level, Load, Op, Plan, Pointer, Region, Step, Vector, VerifiedPlan,
+};
+use fusenest_runtime::{Buffers, Executable, Host, Instance, LoadError, RunError, host_machine};
+
+use crate::model;
+
+/// The bytes in the input and in the output.
+pub const BYTES: usize = 1 << 17;
+
+/// A machine, and the bytes in its kernels' vectors.
+pub struct Subject {
+    pub machine: Machine,
+    pub width: usize,
+}
+
+/// Each native level, AVX-512 also as Skylake has it, and Cranelift at every width.
+pub fn subjects() -> Vec<Subject> {
+    let skylake = (Level::Avx512, Features::AVX512_VNNI | Features::AVX512_VBMI);
+    let levels = Level::ALL.map(|level| (level, Features::empty())).into_iter().chain([skylake]);
+    let mut subjects = Vec::new();
+    for machine in levels.filter_map(|(level, hidden)| host_machine(Some(level), hidden).ok()) {
+        let widths =
+            if machine.level() == Level::Portable { vec![16, 32, 64] } else { vec![machine.target().width] };
+        subjects.extend(widths.into_iter().map(|width| Subject { machine: machine.clone(), width }));
+    }
+    subjects
+}
+
+pub fn at(pointer: Pointer, offset: usize) -> Address {
+    Address { pointer, offset: offset as i64 }
+}
+
+pub fn random_bytes(seed: u64) -> Vec<u8> {
+    let mut bytes = vec![0; BYTES];
+    fastrand::Rng::with_seed(seed).fill(&mut bytes);
+    bytes
+}
+
+/// A kernel with one input, whose results are stored one after another.
+pub struct Sketch {
+    pub builder: Builder,
+    pub input: Pointer,
+    pub output: Pointer,
+    stored: usize,
+}
+
+impl Sketch {
+    pub fn new(width: usize) -> Self {
+        let mut builder = Builder::new(width);
+        let (input, output) = (builder.parameter(), builder.parameter());
+        Self { builder, input, output, stored: 0 }
+    }
+
+    /// The input's vector with this index.
+    pub fn load(&mut self, index: usize) -> Vector {
+        self.builder.op(Op::Load(Load::Whole, at(self.input, index * self.builder.width())))
+    }
+
+    pub fn keep(&mut self, value: Vector) {
+        let width = self.builder.width();
+        self.builder.store(at(self.output, self.stored), value, 0, width);
+        self.stored += width;
+    }
+
+    pub fn keep_op(&mut self, op: Op) {
+        let value = self.builder.op(op);
+        self.keep(value);
+    }
+
+    pub fn finish(self) -> Kernel {
+        self.builder.finish(|_| 1)
+    }
+}
+
+struct NoHost;
+
+impl Host for NoHost {
+    type Error = Infallible;
+
+    fn step(&mut self, _: usize, _: &mut Buffers) -> Result<(), Infallible> {
+        Ok(())
+    }
+
+    fn iterate(&mut self, _: BufferId) -> Result<(), Infallible> {
+        Ok(())
+    }
+}
+
+pub fn load(machine: &Machine, kernel: &Kernel) -> Result<Executable, LoadError> {
+    let argument =
+        |index| Argument { buffer: BufferId(usize::from(index == kernel.parameters.len())), offset: 0 };
+    let call = Call { kernel: 0, arguments: (1..=kernel.parameters.len()).map(argument).collect() };
+    let plan = Plan {
+        kernels: vec![kernel.clone()],
+        buffers: [0, BYTES].map(|offset| Buffer { region: Region::Interface, offset, bytes: BYTES }).into(),
+        steps: vec![Step::Kernels { tasks: vec![vec![call]], pitch: None }],
+        run: vec![Control::Step(0)],
+        constants: ConstantPool::zeroed(0).unwrap(),
+        interface_bytes: 2 * BYTES,
+        arena_bytes: 0,
+        scratch_bytes: 0,
+    };
+    Executable::new(Image::new(VerifiedPlan::new(plan).unwrap(), machine.clone(), 1)?, 1)
+}
+
+impl Subject {
+    pub fn is_native(&self) -> bool {
+        self.machine.level() != Level::Portable
+    }
+
+    /// Compares the kernel's code with the model, and gives the fault that both find. At a native level
+    /// the native emitter must have made the code.
+    pub fn check(&self, kernel: &Kernel, input: &[u8]) -> Option<(Fault, i64)> {
+        self.check_declined(kernel, input, None)
+    }
+
+    /// The same, where the native emitter must decline for this `reason`.
+    pub fn check_declined(
+        &self,
+        kernel: &Kernel,
+        input: &[u8],
+        reason: Option<Declined>,
+    ) -> Option<(Fault, i64)> {
+        let machine = &self.machine;
+        let context = || format!("{:?}\n{kernel}\n{}", machine.features(), machine.assembly(kernel).unwrap());
+        let executable = load(machine, kernel).unwrap_or_else(|error| panic!("{error}\n{kernel}"));
+        let emitter = executable.image().emitter(0);
+        assert_eq!(emitter.declined(), reason.filter(|_| self.is_native()), "{kernel}");
+        assert_eq!(emitter == Emitter::Cranelift(None), !self.is_native());
+
+        let mut instance = Instance::new(Arc::new(executable)).unwrap();
+        instance.buffer_mut(BufferId(0)).copy_from_slice(input);
+        instance.buffer_mut(BufferId(1)).fill(model::UNTOUCHED);
+        let fault = instance
+            .run(&mut NoHost, &mut [])
+            .err()
+            .map(|RunError::Fault { fault, index, .. }| (fault, index));
+        let expected = model::run(kernel, input);
+        assert_eq!(fault, expected.fault, "{}", context());
+        let (written, rest) = instance.buffer(BufferId(1)).split_at(expected.output.len());
+        for (position, (&found, expected)) in written.iter().zip(expected.output).enumerate() {
+            assert_eq!(found, expected.unwrap_or(found), "byte {position} of {}", context());
+        }
+        assert!(rest == &[model::UNTOUCHED; BYTES][..rest.len()], "a stray store in {}", context());
+        fault
+    }
+}

@@ -1,0 +1,133 @@
+//! What this processor has: its extensions and its caches.
+
+use std::sync::OnceLock;
+
+use fusenest_codegen::Machine;
+use fusenest_kernel::{Caches, Features, Level};
+
+use crate::LoadError;
+
+/// This processor at `level`, or else at the best level that it has, as if it lacked what is `hidden`.
+pub fn host_machine(level: Option<Level>, hidden: Features) -> Result<Machine, LoadError> {
+    static CACHES: OnceLock<Caches> = OnceLock::new();
+    let features = features_among(level.map_or(Features::all(), Level::allowed) - hidden);
+    let level = level.unwrap_or(Level::best(features));
+    if !features.contains(level.required()) {
+        return Err(LoadError::MissingLevel(level));
+    }
+    Ok(Machine::new(level, features, *CACHES.get_or_init(caches))?)
+}
+
+/// Whether this processor runs the code of `level`.
+pub fn has_level(level: Level) -> bool {
+    features_among(level.required()) == level.required()
+}
+
+/// Those of `wanted` that this process may use.
+pub(crate) fn features_among(wanted: Features) -> Features {
+    let present = detect(wanted).into_iter().filter(|&(_, is_present)| is_present);
+    wanted & present.map(|(feature, _)| feature).collect()
+}
+
+/// The sizes that the processor gives, where they are plausible.
+fn caches() -> Caches {
+    let size = |level| data_cache_bytes(level).filter(|bytes| (8 << 10..=64 << 20).contains(bytes));
+    Caches {
+        first: size(1).unwrap_or(Caches::TYPICAL.first),
+        second: size(2).unwrap_or(Caches::TYPICAL.second),
+    }
+}
+
+#[cfg(target_arch = "x86_64")]
+use x86::{data_cache_bytes, detect};
+
+#[cfg(target_arch = "x86_64")]
+mod x86 {
+    use std::arch::is_x86_feature_detected as has;
+    use std::arch::x86_64::{__cpuid_count, CpuidResult};
+    use std::sync::OnceLock;
+
+    use fusenest_kernel::Features;
+
+    pub fn detect(wanted: Features) -> [(Features, bool); 7] {
+        static AMX: OnceLock<bool> = OnceLock::new();
+        let has_avx512 = has!("avx512f") && has!("avx512bw") && has!("avx512dq") && has!("avx512vl");
+        [
+            (Features::FMA, has!("avx") && has!("fma")),
+            (Features::AVX2, has!("avx2")),
+            (Features::AVX_VNNI, has!("avxvnni")),
+            (Features::AVX512, has_avx512),
+            (Features::AVX512_VNNI, has!("avx512vnni")),
+            (Features::AVX512_VBMI, has!("avx512vbmi")),
+            // Asking makes the process's signal frames larger, so only code that may use tiles does.
+            (
+                Features::AMX,
+                wanted.contains(Features::AMX) && *AMX.get_or_init(|| has_tiles() && request_tiles()),
+            ),
+        ]
+    }
+
+    /// One answer of `cpuid`, if the processor has that leaf.
+    fn cpuid(leaf: u32, subleaf: u32) -> Option<CpuidResult> {
+        const EXTENDED: u32 = 1 << 31;
+        (leaf <= __cpuid_count(leaf & EXTENDED, 0).eax).then(|| __cpuid_count(leaf, subleaf))
+    }
+
+    fn has_tiles() -> bool {
+        const TILE_AND_INT8: u32 = 0b11 << 24;
+        cpuid(7, 0).is_some_and(|answer| answer.edx & TILE_AND_INT8 == TILE_AND_INT8)
+    }
+
+    /// Linux refuses if it is too old, or if a thread's signal stack is too small for the tiles.
+    #[cfg(target_os = "linux")]
+    fn request_tiles() -> bool {
+        const ARCH_REQ_XCOMP_PERM: libc::c_long = 0x1023;
+        const XFEATURE_XTILEDATA: libc::c_long = 18;
+        // SAFETY: the call takes integers alone.
+        unsafe { libc::syscall(libc::SYS_arch_prctl, ARCH_REQ_XCOMP_PERM, XFEATURE_XTILEDATA) == 0 }
+    }
+
+    #[cfg(not(target_os = "linux"))]
+    fn request_tiles() -> bool {
+        false
+    }
+
+    pub fn data_cache_bytes(level: u32) -> Option<usize> {
+        /// Intel and AMD list their caches in one format, under different leaves.
+        const LEAVES: [u32; 2] = [4, 0x8000_001d];
+        const MOST_CACHES: u32 = 8;
+        const NONE: u32 = 0;
+        const INSTRUCTIONS: u32 = 2;
+        let kind = |cache: &CpuidResult| cache.eax & 0x1f;
+        let list = |leaf| {
+            (0..MOST_CACHES).map_while(move |index| cpuid(leaf, index).filter(|cache| kind(cache) != NONE))
+        };
+        let mut caches = LEAVES.into_iter().flat_map(list);
+        let cache = caches.find(|cache| kind(cache) != INSTRUCTIONS && cache.eax >> 5 & 7 == level)?;
+        let [ways, partitions, line, sets] =
+            [cache.ebx >> 22, cache.ebx >> 12 & 0x3ff, cache.ebx & 0xfff, cache.ecx];
+        [ways, partitions, line, sets]
+            .into_iter()
+            .try_fold(1usize, |bytes, less_one| bytes.checked_mul(less_one as usize + 1))
+    }
+}
+
+#[cfg(target_arch = "aarch64")]
+fn detect(_: Features) -> [(Features, bool); 3] {
+    use std::arch::is_aarch64_feature_detected as has;
+    [(Features::NEON, has!("neon")), (Features::DOT, has!("dotprod")), (Features::I8MM, has!("i8mm"))]
+}
+
+#[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+fn detect(_: Features) -> [(Features, bool); 0] {
+    []
+}
+
+/// Only the system can ask an Arm core. Linux lists the first data cache, the instruction cache, and
+/// then the second.
+#[cfg(not(target_arch = "x86_64"))]
+fn data_cache_bytes(level: u32) -> Option<usize> {
+    let path = format!("/sys/devices/system/cpu/cpu0/cache/index{}/size", 2 * (level - 1));
+    let kibibytes: usize = std::fs::read_to_string(path).ok()?.trim().strip_suffix('K')?.parse().ok()?;
+    kibibytes.checked_mul(1024)
+}
