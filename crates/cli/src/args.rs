@@ -16,6 +16,7 @@ Examples:
   fusenest run model.tflite --input cat.jpg --top 5
   fusenest bench model.tflite --profile
   fusenest compare model.tflite --against micro
+  fusenest build model.tflite --numerics micro --output-dir firmware
 
 Exit status: 0, 1 for a refused model or input or for a difference, 2 for wrong usage.")]
 pub struct Cli {
@@ -36,6 +37,8 @@ pub enum Command {
     Inspect(InspectArgs),
     /// Find the first operator whose result differs between two settings, or from saved tensors
     Compare(CompareArgs),
+    /// Compile a model to C for microcontrollers
+    Build(BuildArgs),
     /// Print a completion script for a shell
     #[command(after_help = "Example:\n  source <(fusenest completions bash)")]
     Completions { shell: clap_complete::Shell },
@@ -148,6 +151,32 @@ pub struct CompareArgs {
     pub inputs: InputArgs,
     #[command(flatten)]
     pub model: ModelArgs,
+}
+
+#[derive(Args)]
+#[command(after_help = "\
+The C is plain C99 with no heap and no writable globals. NAME.h tells how to call it.
+
+Examples:
+  fusenest build model.tflite --numerics micro --output-dir firmware
+  fusenest build model.tflite --name wake_word --shape 0=1x49x40 --output-dir firmware --json")]
+#[command(mut_arg("backend", hidden), mut_arg("threads", hidden), mut_arg("isa", hidden))]
+pub struct BuildArgs {
+    /// Write NAME.c and NAME.h into DIR
+    #[arg(short, long, value_name = "DIR", value_hint = ValueHint::DirPath)]
+    pub output_dir: PathBuf,
+    /// What starts the names of the files, the functions and the macros
+    #[arg(long, default_value = "net")]
+    pub name: String,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+    #[command(flatten)]
+    pub model: ModelArgs,
+}
+
+fn hidden(flag: clap::Arg) -> clap::Arg {
+    flag.hide(true)
 }
 
 #[derive(Args)]

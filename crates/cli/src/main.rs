@@ -49,6 +49,7 @@ fn execute(command: Command) -> Result<ExitCode> {
         Command::Bench(args) => commands::bench::bench(&args, &mut out)?,
         Command::Inspect(args) => commands::inspect::inspect(&args, &mut out)?,
         Command::Compare(args) => status = commands::compare::compare(&args, &mut out)?,
+        Command::Build(args) => commands::build::build(&args, &mut out)?,
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "fusenest", &mut script);

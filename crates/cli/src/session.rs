@@ -130,7 +130,7 @@ impl Session {
         Ok(program)
     }
 
-    fn in_model(&self, error: Error) -> anyhow::Error {
+    pub fn in_model(&self, error: Error) -> anyhow::Error {
         anyhow::Error::from(error).context(self.args.path.display().to_string())
     }
 }

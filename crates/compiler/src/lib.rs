@@ -4,9 +4,11 @@
 
 #![forbid(unsafe_code)]
 
+pub mod c;
 mod formula;
 mod loops;
 mod lower;
+mod memory;
 mod partition;
 mod schedule;
 mod vectorize;

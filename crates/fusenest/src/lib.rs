@@ -20,7 +20,7 @@
 //! # Ok::<(), fusenest::Error>(())
 //! ```
 //!
-//! A [`GraphBuilder`] makes a model without a file.
+//! A [`GraphBuilder`] makes a model without a file, and [`Model::to_c`] compiles one for a microcontroller.
 //!
 //! # Features
 //!
@@ -31,6 +31,7 @@
 #[cfg(feature = "ndarray")]
 mod arrays;
 mod builder;
+mod c_source;
 mod engine;
 mod error;
 mod instance;
@@ -45,6 +46,7 @@ mod state;
 mod view;
 
 pub use builder::{GraphBuilder, Output, Value, Window};
+pub use c_source::CSource;
 pub use error::Error;
 pub use fusenest_graph::op::{Activation, Padding};
 pub use fusenest_graph::{DType, Element, Limits, Origin, Quantization, TensorType};

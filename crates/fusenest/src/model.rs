@@ -10,7 +10,8 @@ use fusenest_runtime::with_default_float_mode;
 use fusenest_tflite::{FileTensor, ImportError, PortMetadata, TensorMetadata};
 
 use crate::ports::not_found;
-use crate::{Error, GraphBuilder, Options, Program, Signature, Subgraph, outline};
+use crate::program::Specialized;
+use crate::{CSource, Error, GraphBuilder, Options, Program, Signature, Subgraph, outline};
 
 /// A model's graphs and weights. It can be inspected even if it cannot be compiled.
 ///
@@ -134,11 +135,27 @@ impl Model {
     ///
     /// If operators are unsupported, the error lists all of them.
     pub fn compile(&self, options: &Options) -> Result<Program, Error> {
-        let signature = match &options.signature {
-            Some(name) => self.signature(name)?,
-            None => self.main().clone(),
-        };
+        let signature = self.entry(options)?;
         with_default_float_mode(|| Program::new(&self.0.module, signature, options))
+    }
+
+    /// Compiles the model to C99 for microcontrollers. `name` starts the names of the files and of all
+    /// that the header declares: a letter, and then letters, digits and underscores.
+    ///
+    /// The C compiler chooses the instructions and there is one thread, so the options' backend, `isa` and
+    /// threads play no part. If operators could only be interpreted, the error lists all of them.
+    pub fn to_c(&self, name: &str, options: &Options) -> Result<CSource, Error> {
+        let signature = self.entry(options)?;
+        with_default_float_mode(|| {
+            CSource::new(name, Specialized::new(&self.0.module, signature, options)?, options)
+        })
+    }
+
+    fn entry(&self, options: &Options) -> Result<Signature, Error> {
+        match &options.signature {
+            Some(name) => self.signature(name),
+            None => Ok(self.main().clone()),
+        }
     }
 
     /// The entry point that is compiled by default: the first subgraph.

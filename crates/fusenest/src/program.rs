@@ -56,9 +56,15 @@ pub(crate) struct Contents {
     engine: Engine,
 }
 
-impl Program {
-    pub(crate) fn new(source: &Module, mut signature: Signature, options: &Options) -> Result<Self, Error> {
-        let _span = tracing::info_span!("compile", threads = options.threads).entered();
+/// A model with exact shapes, for one entry point.
+pub(crate) struct Specialized {
+    pub module: Module,
+    pub signature: Signature,
+    pub intermediates: Vec<TensorInfo>,
+}
+
+impl Specialized {
+    pub fn new(source: &Module, mut signature: Signature, options: &Options) -> Result<Self, Error> {
         let (mut source, mut intermediates) = (Cow::Borrowed(source), Vec::new());
         if !signature.inner_outputs.is_empty() {
             source.to_mut().graphs[signature.graph.0].outputs.extend(&signature.inner_outputs);
@@ -69,7 +75,7 @@ impl Program {
             intermediates.extend(kept.iter().map(|&id| TensorInfo::new(graph, id)));
             graph.outputs.extend(kept);
         }
-        let module = Arc::new(specialize(&source, &signature, options)?);
+        let module = specialize(&source, &signature, options)?;
 
         // Names stay those of the source, where folding has replaced one value by another.
         let graph = &module.graphs[0];
@@ -79,6 +85,15 @@ impl Program {
             tensor.ty.shape.clone_from(&graph[id].ty.shape);
             tensor.shape_depends_on_data = graph[id].shape_depends_on_data;
         }
+        Ok(Self { module, signature, intermediates })
+    }
+}
+
+impl Program {
+    pub(crate) fn new(source: &Module, signature: Signature, options: &Options) -> Result<Self, Error> {
+        let _span = tracing::info_span!("compile", threads = options.threads).entered();
+        let Specialized { module, signature, intermediates } = Specialized::new(source, signature, options)?;
+        let module = Arc::new(module);
         let (engine, variables) = (Engine::new(&module, options)?, state::used_variables(&module));
         Ok(Self(Arc::new(Contents { module, signature, variables, intermediates, engine })))
     }

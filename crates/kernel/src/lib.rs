@@ -25,7 +25,7 @@ pub use plan::{
     ALIGNMENT, Argument, Buffer, BufferId, Call, ConstantPool, Control, Plan, Region, SLACK, Step, Task,
 };
 pub use target::{
-    BLOCK, Broadcast, Caches, Costs, Features, Level, MAX_WIDTH, Permutes, ProductForm, ProductInstruction,
-    Target,
+    BLOCK, Broadcast, Caches, Costs, Features, Goal, Level, MAX_WIDTH, Permutes, ProductForm,
+    ProductInstruction, Target,
 };
 pub use verify::{Footprint, VerifiedPlan, VerifyError, writes_are_disjoint};

@@ -78,6 +78,15 @@ impl Outcome {
         Self(runs.take_while(|result| !std::mem::replace(&mut has_failed, result.is_err())).collect())
     }
 
+    /// Like [`of`](Self::of), for runs that have happened already. None follows one that fails.
+    pub fn until_failure(case: &Case, mut next: impl FnMut() -> Result<Vec<Tensor>, String>) -> Self {
+        let mut runs = Vec::new();
+        while runs.len() < case.runs.len() && runs.last().is_none_or(Result::is_ok) {
+            runs.push(next());
+        }
+        Self(runs)
+    }
+
     pub fn is_complete(&self) -> bool {
         self.0.iter().all(Result::is_ok)
     }
@@ -134,7 +143,7 @@ impl Case {
 
     /// What every backend must give. A node that fails counts only if an output or a variable needs it,
     /// so then the interpreter runs the model again without its dead code.
-    fn expected(&self) -> Result<Outcome, String> {
+    pub(crate) fn expected(&self) -> Result<Outcome, String> {
         match self.interpret() {
             outcome if outcome.is_complete() => Ok(outcome),
             _ => self.run(&Options::default().backend(Backend::Interpreter), false),
@@ -167,7 +176,7 @@ impl Case {
     }
 
     /// Describes the first difference beyond `leeway` times an output's tolerance.
-    fn compare(&self, expected: &Outcome, found: &Outcome, leeway: f32) -> Result<(), String> {
+    pub(crate) fn compare(&self, expected: &Outcome, found: &Outcome, leeway: f32) -> Result<(), String> {
         for (run, results) in expected.0.iter().zip(&found.0).enumerate() {
             let (expected, found) = match results {
                 (Err(_), Err(_)) => break,

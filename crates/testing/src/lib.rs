@@ -6,11 +6,13 @@
 #![forbid(unsafe_code)]
 
 mod accuracy;
+pub mod c_source;
 mod check;
 mod data;
 mod dice;
 mod draft;
 mod dynamic;
+mod network;
 mod recipes;
 mod sketch;
 mod wild;

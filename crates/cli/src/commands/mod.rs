@@ -1,6 +1,7 @@
 //! One module for each command.
 
 pub mod bench;
+pub mod build;
 pub mod compare;
 pub mod inspect;
 pub mod run;

@@ -1,6 +1,7 @@
 //! End-to-end tests of the binary.
 
 mod bench;
+mod build;
 mod bundles;
 mod compare;
 mod habits;

@@ -18,6 +18,8 @@ pub const MAX_WIDTH: usize = 4 * BLOCK;
 /// A machine's vectors, instructions, caches and costs.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Target {
+    /// What it is short of.
+    pub goal: Goal,
     /// The bytes in a vector: one, two or four blocks.
     pub width: usize,
     /// The vector registers.
@@ -38,6 +40,15 @@ pub struct Target {
     pub caches: Caches,
     /// What work costs.
     pub costs: Costs,
+}
+
+/// What the compiler saves where it cannot save both.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Goal {
+    /// Time, on a processor with vectors and caches.
+    Speed,
+    /// RAM and flash, on a processor that may have no floats.
+    Memory,
 }
 
 /// How far one instruction can move the bytes of two vectors.
@@ -103,6 +114,7 @@ impl Costs {
 impl Target {
     /// What every machine with 128-bit vectors has.
     pub const BASELINE: Self = Self {
+        goal: Goal::Speed,
         width: BLOCK,
         registers: 16,
         products: product::SSE,
@@ -114,6 +126,10 @@ impl Target {
         caches: Caches::TYPICAL,
         costs: Costs::FOUR_UNITS,
     };
+
+    /// Any core that runs C. The source has a path for each of Cortex-M's product instructions.
+    pub const MICROCONTROLLER: Self =
+        Self { goal: Goal::Memory, products: product::CORTEX_M, ..Self::BASELINE };
 
     /// The target that uses these features and no others, with typical caches.
     pub fn new(features: Features) -> Self {

@@ -157,6 +157,11 @@ pub(super) const NEON: &[ProductInstruction] = &[FMLA, FMUL, SMULL];
 
 pub(super) const NEON_DOT: &[ProductInstruction] = &[FMLA, FMUL, SMULL, SDOT];
 
+/// Helium's, which adds all of its products to one sum. Other cores do the same in several instructions.
+const VMLADAVA: ProductInstruction = ProductInstruction { name: "vmladava", n: 1, k: 16, ..SDOT };
+
+pub(super) const CORTEX_M: &[ProductInstruction] = &[MUL.named("vmul").lanes(1), VMLADAVA];
+
 #[cfg(test)]
 mod tests {
     use super::*;

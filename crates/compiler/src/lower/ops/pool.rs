@@ -3,7 +3,7 @@
 use fusenest_graph::geometry::WindowAxis;
 use fusenest_graph::op::{Activation, PoolOp, Window};
 use fusenest_graph::{DType, geometry, quant};
-use fusenest_kernel::{Binary, Lane, Unary};
+use fusenest_kernel::{Binary, Goal, Lane, Unary};
 
 use super::reduce::{extreme_along, sum_along};
 use super::window::sliding_windows;
@@ -71,6 +71,11 @@ pub(super) fn pool(
         if lane.is_float() {
             let mean = sum / count.cast(Lane::F32);
             return (if op == PoolOp::L2 { mean.unary(Unary::Sqrt) } else { mean }).clamp(bounds);
+        }
+        if node.target.goal == Goal::Memory {
+            let half = (count >> 1).cast(work);
+            let rounded = sum.select(sum - half, sum + half) / count.cast(work);
+            return rounded.within(Range::of(lane)).saturate(lane, Range::new(min, max));
         }
         let sum = sum.cast(real);
         let rounded = (sum + (sum & -0.0 | (count >> 1).cast(real))) / count.cast(real);

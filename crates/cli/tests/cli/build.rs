@@ -1,0 +1,38 @@
+use crate::{Sandbox, assert_has};
+
+#[test]
+fn it_writes_two_files_and_tells_their_sizes() {
+    let sandbox = Sandbox::new();
+    let report = sandbox.json("build digits.tflite --numerics micro --name digits --output-dir a/b --json");
+    assert_eq!(sandbox.list("a/b"), ["digits.c", "digits.h"]);
+    let (arena, weights) = (&report["arena_bytes"], &report["weight_bytes"]);
+    let header = String::from_utf8(sandbox.read("a/b/digits.h")).unwrap();
+    assert_has(
+        &header,
+        &[
+            &format!("DIGITS_ARENA_BYTES {arena}\n"),
+            &format!("DIGITS_WEIGHT_BYTES {weights}\n"),
+            "TFLite Micro",
+        ],
+    );
+
+    let text = sandbox.ok("build digits.tflite --numerics micro --output-dir c");
+    let peak = format!("{} #{}", report["peak"][0]["name"].as_str().unwrap(), report["peak"][0]["index"]);
+    assert_has(&text, &["net.c", "net.h", &format!("{arena} bytes"), &format!("{weights} bytes"), &peak]);
+}
+
+#[test]
+fn it_compiles_for_the_given_shape() {
+    let sandbox = Sandbox::new();
+    sandbox.ok("build digits.tflite --shape 0=3x8x8x1 --output-dir out");
+    assert_has(&String::from_utf8(sandbox.read("out/net.h")).unwrap(), &["NET_OUTPUT_0_SHAPE {3, 10}"]);
+}
+
+#[test]
+fn a_refusal_writes_nothing() {
+    let sandbox = Sandbox::new();
+    sandbox.refuses("build count_up.tflite --output-dir out", &["RANGE", "cannot be compiled to C"]);
+    sandbox.refuses("build add.tflite --name my-net --output-dir out", &["my-net", "letters, digits"]);
+    sandbox.refuses("build add.tflite --threads 2 --output-dir out", &["--threads"]);
+    assert!(!sandbox.path("out").exists());
+}

@@ -1,0 +1,188 @@
+//! The public functions. `run` has the program's control flow, and a loop over the ticks of each band.
+
+use fusenest_graph::{Module, OpError};
+use fusenest_interpreter::initial_contents;
+use fusenest_kernel::Lane;
+
+use super::header::TOO_MANY_ITERATIONS;
+use super::step::{self, Step};
+use super::text::{Text, advanced, affine};
+use super::{Settings, Unit};
+use crate::loops::BufferId;
+use crate::memory::{Band, Cadence, Control, Schedule};
+use crate::{Interface, Notes};
+
+struct Driver<'a> {
+    unit: &'a mut Unit,
+    schedule: &'a Schedule,
+    /// The definitions of the steps so far.
+    steps: String,
+    run: Text,
+    notes: &'a Notes,
+    max_iterations: u64,
+    has_faults: bool,
+    has_loops: bool,
+}
+
+/// The steps, and the functions that the header declares.
+pub(super) fn functions(
+    unit: &mut Unit,
+    schedule: &Schedule,
+    interface: &Interface,
+    notes: &Notes,
+    module: &Module,
+    settings: &Settings,
+) -> Result<String, OpError> {
+    let (name, mut text) = (&settings.name, Text::default());
+    text.open(format!("void {name}_reset(void *memory)"));
+    reset(&mut text, unit, schedule, interface, module)?;
+    text.close(1);
+    port(&mut text, &format!("void *{name}_input"), "", &interface.inputs, schedule);
+    port(&mut text, &format!("const void *{name}_output"), "const ", &interface.outputs, schedule);
+
+    text.flush_left("");
+    text.open(format!("int {name}_run(void *memory)"));
+    let (steps, max_iterations) = (String::new(), settings.limits.loop_iterations);
+    let mut driver = Driver {
+        unit,
+        schedule,
+        steps,
+        run: text.draft(),
+        notes,
+        max_iterations,
+        has_faults: false,
+        has_loops: false,
+    };
+    driver.block(&schedule.run);
+    let is_idle = schedule.stages.is_empty() && schedule.run.is_empty();
+    text.line(if is_idle { "(void)memory;" } else { "int8_t *const arena = (int8_t *)memory;" });
+    if driver.has_faults {
+        text.line("int fault;");
+    }
+    if driver.has_loops {
+        text.line("uint64_t iterations = 0;");
+    }
+    text.append(driver.run);
+    text.line(format!("return {}_OK;", driver.unit.prefix));
+    text.close(1);
+    Ok(driver.steps + &text.into_string())
+}
+
+fn reset(
+    text: &mut Text,
+    unit: &mut Unit,
+    schedule: &Schedule,
+    interface: &Interface,
+    module: &Module,
+) -> Result<(), OpError> {
+    let mut state = Vec::from_iter(interface.initializers.iter().map(|each| (each.has_run, vec![0])));
+    for (&buffer, variable) in interface.variables.iter().zip(&module.variables) {
+        state.push((buffer, initial_contents(variable)?.bytes().to_vec()));
+    }
+    state.retain(|(_, bytes)| !bytes.is_empty());
+    if state.is_empty() {
+        text.line("(void)memory;");
+    }
+    for (buffer, bytes) in state {
+        let place = advanced("(int8_t *)memory", &schedule.offsets[buffer.0].to_string());
+        if bytes.iter().all(|&byte| byte == bytes[0]) {
+            text.line(format!("memset({place}, {}, {});", bytes[0], bytes.len()));
+        } else {
+            let values = Vec::from_iter(bytes.iter().map(|&byte| byte.into()));
+            let initial = unit.constants.buffers.add_values(Lane::U8, &values);
+            let initial = unit.constants.name(initial, Lane::U8).unwrap_or_default();
+            text.line(format!("memcpy({place}, {initial}, {});", bytes.len()));
+        }
+    }
+    Ok(())
+}
+
+fn port(text: &mut Text, function: &str, qualifier: &str, buffers: &[BufferId], schedule: &Schedule) {
+    text.flush_left("");
+    text.open(format!("{function}({qualifier}void *memory, int index)"));
+    if buffers.is_empty() {
+        text.line("(void)memory, (void)index;");
+    }
+    for (index, buffer) in buffers.iter().enumerate() {
+        let place =
+            advanced(&format!("({qualifier}int8_t *)memory"), &schedule.offsets[buffer.0].to_string());
+        text.line(format!("if (index == {index}) return {place};"));
+    }
+    text.line("return NULL;");
+    text.close(1);
+}
+
+/// What starts a statement that runs in the ticks of `cadence`.
+fn guard(Cadence { first, period, count }: Cadence) -> String {
+    match count {
+        1 => format!("if (tick == {first}) "),
+        _ => format!("if (is_due(tick, {first}, {period}, {count})) "),
+    }
+}
+
+impl Driver<'_> {
+    fn block(&mut self, controls: &[Control<Band>]) {
+        for control in controls {
+            match control {
+                Control::Work(band) => self.band(band),
+                Control::If { condition, then, otherwise } => {
+                    let condition = self.condition(*condition);
+                    self.run.open(format!("if ({condition})"));
+                    self.block(then);
+                    self.run.close(1);
+                    self.run.open("else");
+                    self.block(otherwise);
+                    self.run.close(1);
+                }
+                Control::While { test, condition, body } => {
+                    let is_metered = self.notes.loops.contains_key(condition);
+                    self.run.open("for (;;)");
+                    self.block(test);
+                    let (condition, most) = (self.condition(*condition), self.max_iterations);
+                    self.run.line(format!("if (!{condition}) break;"));
+                    if is_metered {
+                        let code = format!("{}_{TOO_MANY_ITERATIONS}", self.unit.prefix);
+                        self.run.line(format!("if (iterations++ == UINT64_C({most})) return {code};"));
+                        self.has_loops = true;
+                    }
+                    self.block(body);
+                    self.run.close(1);
+                }
+            }
+        }
+    }
+
+    fn condition(&mut self, buffer: BufferId) -> String {
+        match self.unit.constants.buffers.contents(buffer) {
+            Some(bytes) => format!("((void)arena, {})", bytes[0]),
+            None => format!("arena[{}]", self.schedule.offsets[buffer.0]),
+        }
+    }
+
+    fn band(&mut self, band: &Band) {
+        let is_streamed = band.ticks() > 1;
+        if is_streamed {
+            self.run.open_loop("tick", band.ticks() as usize, 1);
+        }
+        for (index, &cadence) in band.stages.clone().zip(&band.cadences) {
+            let Step { definition, can_fail } = step::step(self.unit, self.schedule, band, index);
+            self.steps += &definition;
+            self.has_faults |= can_fail;
+            let elapsed = affine(-cadence.first, [(1, "tick")]);
+            let call = match cadence {
+                Cadence { count: 1, .. } => format!("step_{index}(arena)"),
+                Cadence { period: 1, .. } => format!("step_{index}(arena, {elapsed})"),
+                Cadence { period, .. } => format!("step_{index}(arena, ({elapsed}) / {period})"),
+            };
+            let call =
+                if can_fail { format!("{{ if ((fault = {call}) != 0) return fault; }}") } else { call + ";" };
+            self.run.line(if is_streamed { guard(cadence) + &call } else { call });
+        }
+        for (ring, slides) in band.rings.iter().filter_map(|ring| Some((ring, ring.slides?))) {
+            let (start, step) = (self.schedule.offsets[ring.buffer.0], ring.step as usize);
+            let (guard, kept) = (guard(slides), ring.bytes - step);
+            self.run.line(format!("{guard}move_down(arena + {start}, arena + {}, {kept});", start + step));
+        }
+        self.run.close(is_streamed.into());
+    }
+}

@@ -1,0 +1,135 @@
+//! The header: the interface, and a description of each input and output.
+
+use fusenest_graph::DType;
+use fusenest_kernel::{Fault, Lane};
+
+use super::text::{Text, literal, string};
+use super::{Port, Settings};
+
+/// C99 promises strings of 4,095 bytes, and a character takes up to four.
+const MAX_NAME_CHARS: usize = 1000;
+
+pub(super) const TOO_MANY_ITERATIONS: &str = "TOO_MANY_ITERATIONS";
+
+/// The macro for a fault's code, without its prefix.
+pub(super) fn fault_name(fault: Fault) -> &'static str {
+    match fault {
+        Fault::IndexOutOfRange => "INDEX_OUT_OF_RANGE",
+        Fault::DivisionByZero => "DIVISION_BY_ZERO",
+        Fault::OutsideDomain => "OUTSIDE_DOMAIN",
+    }
+}
+
+pub(super) fn header(settings: &Settings, arena_bytes: usize, weight_bytes: usize) -> String {
+    let (name, numerics, prefix) = (&settings.name, settings.numerics, settings.name.to_uppercase());
+    let (inputs, outputs) =
+        (ports(&prefix, "INPUT", &settings.inputs), ports(&prefix, "OUTPUT", &settings.outputs));
+    let [index, division, domain] =
+        [Fault::IndexOutOfRange, Fault::DivisionByZero, Fault::OutsideDomain].map(fault_name);
+    let iterations = settings.limits.loop_iterations;
+    format!(
+        "\
+/* A model as C99, written by fusenest. Its integers equal those of {numerics}. */
+#ifndef {prefix}_FUSENEST_H
+#define {prefix}_FUSENEST_H
+
+#include <stdint.h>
+
+/* The memory of one stream of runs: its inputs, outputs, state and scratch. Align it to 16 bytes. */
+#define {prefix}_ARENA_BYTES {arena_bytes}
+
+/* The constants, which stay in flash. */
+#define {prefix}_WEIGHT_BYTES {weight_bytes}
+
+/* Tensors are dense and row-major. A quantized value q stands for SCALE * (q - ZERO_POINT). */
+{inputs}{outputs}\
+/* What {name}_run returns. After a failure, the outputs and the state mean nothing until a reset. */
+#define {prefix}_OK 0
+#define {prefix}_{index} 1 /* an index that comes from data */
+#define {prefix}_{division} 2 /* of an integer */
+#define {prefix}_{domain} 3 /* a negative power of an integer */
+#define {prefix}_{TOO_MANY_ITERATIONS} 4 /* more than {iterations} of all WHILE loops together */
+
+#ifdef __cplusplus
+extern \"C\" {{
+#endif
+
+/* Call this first, and to start a stream anew. */
+void {name}_reset(void *arena);
+
+/* Where an input goes, or NULL if there is none with this index. A run may overwrite it. */
+void *{name}_input(void *arena, int index);
+
+/* Runs the model once. Write every input before each run. */
+int {name}_run(void *arena);
+
+/* Where an output is, or NULL if there is none with this index. It is valid until an input is written. */
+const void *{name}_output(const void *arena, int index);
+
+#ifdef __cplusplus
+}}
+#endif
+
+#endif
+"
+    )
+}
+
+fn element_type(dtype: DType) -> &'static str {
+    match dtype {
+        DType::F32 => "float",
+        DType::F16 => "uint16_t /* the bits of a float16 */",
+        DType::I8 => "int8_t",
+        DType::I16 => "int16_t",
+        DType::I32 => "int32_t",
+        DType::U32 => "uint32_t",
+        DType::I64 => "int64_t",
+        DType::Bool => "uint8_t /* a boolean */",
+        _ => "uint8_t",
+    }
+}
+
+fn scale(scale: f32) -> String {
+    match scale {
+        _ if scale.is_finite() => literal(Lane::F32, scale.to_bits().into()),
+        _ if scale.is_nan() => "(0.0f / 0.0f)".into(),
+        _ => format!("({:?}f / 0.0f)", scale.signum()),
+    }
+}
+
+fn list(items: impl Iterator<Item = String>) -> String {
+    format!("{{{}}}", Vec::from_iter(items).join(", "))
+}
+
+fn ports(prefix: &str, kind: &str, ports: &[Port]) -> String {
+    let mut text = Text::default();
+    text.line(format!("#define {prefix}_{kind}_COUNT {}\n", ports.len()));
+    for (index, Port { name, ty }) in ports.iter().enumerate() {
+        let mut define = |field: &str, value: String| {
+            text.line(format!("#define {prefix}_{kind}_{index}_{field} {value}"))
+        };
+        define("NAME", string(&name.chars().take(MAX_NAME_CHARS).collect::<String>()));
+        define("TYPE", element_type(ty.dtype).into());
+        define("RANK", ty.rank().to_string());
+        if ty.rank() > 0 {
+            define("SHAPE", list(ty.shape.iter().map(usize::to_string)));
+        }
+        define("ELEMENTS", ty.elements().to_string());
+        define("BYTES", ty.bytes().to_string());
+        let quantization = ty.quantization.as_ref().filter(|_| !ty.dtype.is_float());
+        match quantization.map(|each| (each.axis(), each.channels())) {
+            Some((_, &[(only, zero_point)])) => {
+                define("SCALE", scale(only));
+                define("ZERO_POINT", format!("({zero_point})"));
+            }
+            Some((Some(axis), channels @ [_, ..])) => {
+                define("QUANTIZED_AXIS", axis.to_string());
+                define("SCALES", list(channels.iter().map(|channel| scale(channel.0))));
+                define("ZERO_POINTS", list(channels.iter().map(|channel| channel.1.to_string())));
+            }
+            _ => {}
+        }
+        text.line("");
+    }
+    text.into_string()
+}

@@ -1,0 +1,235 @@
+/* The definitions that generated code may need. helpers.rs tells how they are picked. */
+
+//: always
+#include <stddef.h>
+#include <string.h>
+
+#if defined(__ARM_FEATURE_MVE) && !defined(__ARM_BIG_ENDIAN) && !defined(FUSENEST_PORTABLE)
+#include <arm_mve.h>
+#define FUSENEST_HELIUM
+#endif
+#if defined(__ARM_FEATURE_SIMD32) && defined(__ARM_FEATURE_UNALIGNED) && !defined(FUSENEST_PORTABLE)
+#include <arm_acle.h>
+#define FUSENEST_DSP
+#endif
+
+#ifdef __GNUC__
+#define FUSENEST_STEP static __attribute__((noinline))
+#define FUSENEST_INLINE static inline __attribute__((always_inline, unused))
+#define FUSENEST_COPY __builtin_memcpy
+#define FUSENEST_ALIGNED __builtin_assume_aligned
+#else
+#define FUSENEST_STEP static
+#define FUSENEST_INLINE static inline
+#define FUSENEST_COPY memcpy
+#define FUSENEST_ALIGNED(pointer, bytes) (pointer)
+#endif
+
+//: sqrtf floorf ceilf truncf nearbyintf fmaf sqrt floor ceil trunc nearbyint
+#include <math.h>
+
+//: float double
+/* Each product is rounded before it is added, as on the host. */
+#if defined(__GNUC__) && !defined(__clang__)
+#pragma GCC optimize("fp-contract=off")
+#else
+#pragma STDC FP_CONTRACT OFF
+#endif
+
+//: FUSENEST_KEEP
+/* Finishes a sum here. GCC would start more loads than it has registers for. */
+#if defined(__GNUC__) && defined(__thumb__) && !defined(__clang__)
+#define FUSENEST_KEEP(sum) __asm__ volatile("" : "+r"(sum))
+#else
+#define FUSENEST_KEEP(sum) (void)0
+#endif
+
+//: get_$ for u8 i16 u16 i32 u32 i64 u64 f32 f64
+FUSENEST_INLINE $T get_$(const void *base, int32_t index) {
+  $T value;
+  FUSENEST_COPY(&value, FUSENEST_ALIGNED((const char *)base + index * (int32_t)sizeof value, sizeof value), sizeof value);
+  return value;
+}
+
+//: put_$ for u8 i16 u16 i32 u32 i64 u64 f32 f64
+FUSENEST_INLINE void put_$(void *base, int32_t index, $T value) {
+  FUSENEST_COPY(FUSENEST_ALIGNED((char *)base + index * (int32_t)sizeof value, sizeof value), &value, sizeof value);
+}
+
+//: move_down
+/* Copies in rising order, so `to` may overlap `from` if it is lower. Small C libraries go byte by byte. */
+FUSENEST_STEP void move_down(int8_t *to, const int8_t *from, int32_t bytes) {
+#if defined(FUSENEST_HELIUM)
+  for (; bytes >= 16; bytes -= 16, to += 16, from += 16) vstrbq_s8(to, vldrbq_s8(from));
+#elif defined(__ARM_FEATURE_UNALIGNED)
+  for (; bytes >= 16; bytes -= 16, to += 16, from += 16) {
+    uint32_t a, b, c, d;
+    FUSENEST_COPY(&a, from, 4), FUSENEST_COPY(&b, from + 4, 4);
+    FUSENEST_COPY(&c, from + 8, 4), FUSENEST_COPY(&d, from + 12, 4);
+    FUSENEST_COPY(to, &a, 4), FUSENEST_COPY(to + 4, &b, 4);
+    FUSENEST_COPY(to + 8, &c, 4), FUSENEST_COPY(to + 12, &d, 4);
+  }
+#endif
+  if (bytes > 0) memmove(to, from, (size_t)bytes);
+}
+
+//: fill
+FUSENEST_STEP void fill(int8_t *to, uint8_t byte, int32_t bytes) {
+#if defined(FUSENEST_HELIUM)
+  for (; bytes >= 16; bytes -= 16, to += 16) vstrbq_s8(to, vdupq_n_s8((int8_t)byte));
+#elif defined(__ARM_FEATURE_UNALIGNED)
+  const uint32_t word = byte * 0x01010101u;
+  for (; bytes >= 16; bytes -= 16, to += 16) {
+    FUSENEST_COPY(to, &word, 4), FUSENEST_COPY(to + 4, &word, 4);
+    FUSENEST_COPY(to + 8, &word, 4), FUSENEST_COPY(to + 12, &word, 4);
+  }
+#endif
+  if (bytes > 0) memset(to, byte, (size_t)bytes);
+}
+
+//: is_due
+/* Whether `tick` is one of `count` that are `period` apart. */
+FUSENEST_INLINE int is_due(int32_t tick, int32_t first, uint32_t period, uint32_t count) {
+  return (uint32_t)(tick - first) < period * count && (uint32_t)(tick - first) % period == 0;
+}
+
+//: from_bits_$ for f32 f64
+FUSENEST_INLINE $T from_bits_$($U bits) {
+  $T value;
+  FUSENEST_COPY(&value, &bits, sizeof value);
+  return value;
+}
+
+//: bits_$ for f32 f64
+FUSENEST_INLINE $U bits_$($T value) {
+  $U bits;
+  FUSENEST_COPY(&bits, &value, sizeof value);
+  return bits;
+}
+
+//: whole_i32_$ for f32 f64
+FUSENEST_INLINE int32_t whole_i32_$($T x) { return x >= -2147483648.0f && x < 2147483648.0f ? (int32_t)x : 0; }
+
+//: whole_i64_$ for f32 f64
+FUSENEST_INLINE int64_t whole_i64_$($T x) {
+  return x >= -9223372036854775808.0f && x < 9223372036854775808.0f ? (int64_t)x : 0;
+}
+
+//: add_$ for i32 i64
+FUSENEST_INLINE $T add_$($T a, $T b) { return ($T)(($U)a + ($U)b); }
+
+//: sub_$ for i32 i64
+FUSENEST_INLINE $T sub_$($T a, $T b) { return ($T)(($U)a - ($U)b); }
+
+//: mul_$ for i32 i64
+FUSENEST_INLINE $T mul_$($T a, $T b) { return ($T)(($U)a * ($U)b); }
+
+//: div_$ for i32 i64
+FUSENEST_INLINE $T div_$($T a, $T b) { return b == 0 || b == -1 ? sub_$(0, a) : a / b; }
+
+//: div_$ for u32 u64
+FUSENEST_INLINE $T div_$($T a, $T b) { return b == 0 ? 0 : a / b; }
+
+//: shl_$ for i32 u32 i64 u64
+FUSENEST_INLINE $T shl_$($T a, int32_t by) { return ($T)(($U)a << by); }
+
+//: min_$ for i32 u32 i64 u64 f32 f64
+FUSENEST_INLINE $T min_$($T a, $T b) { return a < b ? a : b; }
+
+//: max_$ for i32 u32 i64 u64 f32 f64
+FUSENEST_INLINE $T max_$($T a, $T b) { return a > b ? a : b; }
+
+//: equal_$ for i32 u32 i64 u64 f32 f64
+FUSENEST_INLINE $S equal_$($T a, $T b) { return -($S)(a == b); }
+
+//: less_$ for i32 u32 i64 u64 f32 f64
+FUSENEST_INLINE $S less_$($T a, $T b) { return -($S)(a < b); }
+
+//: at_most_$ for i32 u32 i64 u64 f32 f64
+FUSENEST_INLINE $S at_most_$($T a, $T b) { return -($S)(a <= b); }
+
+//: select_$ for i32 u32 i64 u64 f32 f64
+FUSENEST_INLINE $T select_$($S mask, $T yes, $T no) { return mask < 0 ? yes : no; }
+
+//: is_outside
+FUSENEST_INLINE int is_outside(int64_t index, int64_t limit) { return index < 0 || index >= limit; }
+
+//: saturate_$ for i8 i16
+FUSENEST_INLINE int32_t saturate_$(int32_t x) {
+#ifdef FUSENEST_DSP
+  return __extension__ __ssat(x, 8 * sizeof($T));
+#else
+  const int32_t high = ((int32_t)1 << (8 * sizeof($T) - 1)) - 1;
+  return x < -high - 1 ? -high - 1 : x > high ? high : x;
+#endif
+}
+
+//: mul_high
+FUSENEST_INLINE int32_t mul_high(int32_t a, int32_t b) { return (int32_t)(((int64_t)a * b + 0x40000000) >> 31); }
+
+//: rescale
+/* x * mantissa * 2^(exponent - 31), rounded twice: upwards at a tie, and then away from zero. */
+FUSENEST_INLINE int32_t rescale(int32_t x, int32_t mantissa, int32_t exponent) {
+  const int32_t left = exponent > 0 ? exponent : 0, right = left - exponent;
+  const int32_t high = mul_high(shl_i32(x, left), mantissa), fraction = (int32_t)(((uint32_t)1 << right) - 1);
+  return (high >> right) + ((high & fraction) > (fraction >> 1) + (high < 0));
+}
+
+//: scale_down_clamped
+/* The same for 31 bits and no left shift, but a negative result may be one too high. */
+FUSENEST_INLINE int32_t scale_down_clamped(int32_t x, int32_t mantissa, int32_t exponent) {
+  const int64_t product = (int64_t)(2 * x) * mantissa;
+  const int32_t half = (int32_t)((uint32_t)1 << -exponent >> 1);
+  return ((int32_t)(product >> 32) + (int32_t)((uint32_t)product >> 31) + half) >> -exponent;
+}
+
+//: scale_down
+/* The same for 31 bits and a right shift. */
+FUSENEST_INLINE int32_t scale_down(int32_t x, int32_t mantissa, int32_t exponent) {
+  const int64_t product = (int64_t)(2 * x) * mantissa;
+  const int32_t half = (int32_t)((uint32_t)1 << -exponent >> 1);
+  return ((int32_t)(product >> 32) + (int32_t)((uint32_t)product >> 31) + half + (x >> 31)) >> -exponent;
+}
+
+//: rescale_lanes scale_down_lanes scale_down_clamped_lanes
+#ifdef FUSENEST_HELIUM
+FUSENEST_INLINE int32x4_t rescale_lanes(int32x4_t x, int32x4_t mantissa, int32x4_t exponent) {
+  const int32x4_t right = vminq_s32(exponent, vdupq_n_s32(0));
+  const int32x4_t high = vqrdmulhq_s32(vshlq_s32(x, vsubq_s32(exponent, right)), mantissa);
+  return vrshlq_s32(vqaddq_s32(high, vshrq_n_s32(vandq_s32(high, right), 31)), right);
+}
+
+FUSENEST_INLINE int32x4_t scale_down_lanes(int32x4_t x, int32x4_t mantissa, int32x4_t exponent) {
+  const int32x4_t high = vqrdmulhq_s32(x, mantissa);
+  return vrshlq_s32(vaddq_s32(high, vshrq_n_s32(high, 31)), exponent);
+}
+
+FUSENEST_INLINE int32x4_t scale_down_clamped_lanes(int32x4_t x, int32x4_t mantissa, int32x4_t exponent) {
+  return vrshlq_s32(vqrdmulhq_s32(x, mantissa), exponent);
+}
+#endif
+
+//: quad
+#ifdef FUSENEST_DSP
+/* Four bytes, as two pairs of halfwords. */
+typedef struct { int16x2_t even, odd; } quad;
+
+FUSENEST_INLINE quad load_quad(const int8_t *from) {
+  quad halves;
+  int8x4_t bytes;
+  FUSENEST_COPY(&bytes, from, 4);
+#if defined(__GNUC__) && !defined(__clang__)
+  /* GCC has no intrinsic that rotates and extends. Being volatile also keeps the loads in order. */
+  __asm__ volatile("sxtb16 %0, %1, ror #8" : "=r"(halves.odd) : "r"(bytes));
+#else
+  halves.odd = __sxtb16((int8x4_t)__ror((uint32_t)bytes, 8));
+#endif
+  halves.even = __sxtb16(bytes);
+  return halves;
+}
+
+FUSENEST_INLINE int32_t dot_quad(int32_t sum, quad a, quad b) {
+  return __smlad(a.odd, b.odd, __smlad(a.even, b.even, sum));
+}
+#endif
+

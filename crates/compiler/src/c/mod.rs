@@ -1,0 +1,154 @@
+//! Prints a program that is [scheduled for memory](crate::memory) as one C99 file and its header.
+//!
+//! | In the file | From |
+//! |---|---|
+//! | Small inline functions for the operations that C lacks or leaves undefined | [`helpers`] |
+//! | The constants | [`constants`], [`tables`] |
+//! | `sums_N`: the products of a tile, in Helium, DSP and plain C | [`product`] |
+//! | `step_N`: a stage, or one row of it | [`step`], [`nest`], [`scalar`], [`vector`] |
+//! | The interface, whose `run` has the control flow and the loop of each band | [`driver`], [`header`] |
+
+mod constants;
+mod driver;
+mod header;
+mod helpers;
+mod integers;
+mod nest;
+mod product;
+mod rescale;
+mod scalar;
+mod step;
+mod tables;
+mod text;
+mod vector;
+
+use fusenest_graph::{Limit, Limits, Module, OpError, Origin, TensorType};
+use fusenest_kernel::Target;
+use tracing::debug_span;
+
+use self::constants::Constants;
+use self::text::Text;
+use crate::{CompileError, lower, memory};
+
+/// Indices are `int32_t`, and a ring's may count twice as far as its buffer is long.
+const MAX_BYTES: u64 = 1 << 30;
+
+/// An input or an output, as the header describes it.
+#[derive(Clone, Debug)]
+pub struct Port {
+    /// Any text.
+    pub name: String,
+    /// Its type, with the shape that it is compiled for.
+    pub ty: TensorType,
+}
+
+/// What the C is written for.
+#[derive(Clone, Debug)]
+pub struct Settings {
+    /// An identifier, which starts each public name.
+    pub name: String,
+    /// Whose integers the results equal, in words.
+    pub numerics: &'static str,
+    /// The entry's inputs.
+    pub inputs: Vec<Port>,
+    /// The entry's outputs.
+    pub outputs: Vec<Port>,
+    /// Bounds on memory and work.
+    pub limits: Limits,
+}
+
+/// A module as C.
+#[derive(Clone, Debug)]
+pub struct Source {
+    /// The text of the `.h` file.
+    pub header: String,
+    /// The text of the `.c` file.
+    pub code: String,
+    /// The memory of a run, with its inputs, outputs and state.
+    pub arena_bytes: usize,
+    /// The constants.
+    pub weight_bytes: usize,
+    /// The operators that run when the arena is fullest.
+    pub peak: Vec<Origin>,
+}
+
+/// Why a module could not be written as C.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Error {
+    /// These operators have no lowering, each for a reason.
+    #[error("{}", Vec::from_iter(.0.iter().map(|(origin, why)| format!("{origin} cannot be compiled to C, because {why}"))).join("\n"))]
+    Interpreted(Vec<(Origin, String)>),
+    /// The compiler failed as it could for any target.
+    #[error(transparent)]
+    Compile(#[from] CompileError),
+}
+
+/// The `.c` file under construction.
+struct Unit {
+    /// What starts each of the header's macros.
+    prefix: String,
+    constants: Constants,
+    /// The bodies of the `sums_N` functions, with their parameters.
+    sums: Vec<String>,
+}
+
+/// Compiles a specialized module.
+pub fn compile(module: &Module, settings: &Settings) -> Result<Source, Error> {
+    let resources = |error: OpError| Error::Compile(error.into());
+    let mut limits = settings.limits.clone();
+    limits.memory_bytes = limits.memory_bytes.min(MAX_BYTES);
+    let check =
+        |bytes: usize| limits.check(Limit::MemoryBytes, bytes).map_err(|error| resources(error.into()));
+
+    let dynamic = module.graphs.iter().find_map(|graph| {
+        graph.nodes().find(|node| node.outputs.iter().any(|&value| graph[value].shape_depends_on_data))
+    });
+    if let Some(node) = dynamic {
+        return Err(Error::Interpreted(vec![(
+            node.origin,
+            "the shape of its result depends on the data".into(),
+        )]));
+    }
+    let (mut program, interface, notes) = debug_span!("lower")
+        .in_scope(|| lower::lower(module, Target::MICROCONTROLLER, &limits))
+        .map_err(resources)?;
+    if !notes.fallbacks.is_empty() {
+        let mut refused =
+            Vec::from_iter(notes.fallbacks.iter().map(|each| (each.origin, each.reason.to_string())));
+        refused.dedup();
+        return Err(Error::Interpreted(refused));
+    }
+    debug_span!("verify_loops").in_scope(|| program.verify()).map_err(CompileError::Internal)?;
+    program.buffers.all.iter().try_for_each(|buffer| check(buffer.bytes))?;
+    debug_span!("shrink_tables").in_scope(|| tables::shrink_tables(&mut program));
+    let mut schedule = debug_span!("schedule").in_scope(|| memory::schedule(program, &interface));
+    check(schedule.arena_bytes)?;
+
+    let _span = debug_span!("print").entered();
+    let constants = Constants::new(std::mem::take(&mut schedule.buffers));
+    let mut unit = Unit { prefix: settings.name.to_uppercase(), constants, sums: Vec::new() };
+    let functions =
+        driver::functions(&mut unit, &schedule, &interface, &notes, module, settings).map_err(resources)?;
+    let (arena_bytes, weight_bytes) = (schedule.arena_bytes.max(1), unit.constants.bytes());
+    let header = header::header(settings, arena_bytes, weight_bytes);
+    Ok(Source {
+        header,
+        code: unit.finish(&settings.name, &functions),
+        arena_bytes,
+        weight_bytes,
+        peak: schedule.peak,
+    })
+}
+
+impl Unit {
+    fn finish(self, name: &str, functions: &str) -> String {
+        let sums = self.sums.iter().enumerate();
+        let sums: String =
+            sums.map(|(index, rest)| format!("FUSENEST_STEP void sums_{index}{rest}\n")).collect();
+        let code = sums + functions;
+        let mut text = Text::default();
+        text.line(format!("/* Written by fusenest. {name}.h tells how to use it. */"));
+        text.line(format!("#include \"{name}.h\"\n"));
+        text.into_string() + &helpers::used_by(&code) + &self.constants.definitions() + &code
+    }
+}

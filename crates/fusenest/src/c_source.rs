@@ -1,0 +1,96 @@
+//! A model as C, for microcontrollers.
+
+use std::path::Path;
+use std::{fs, io};
+
+use fusenest_compiler::{CompileError, c};
+use fusenest_graph::quoted;
+
+use crate::program::Specialized;
+use crate::{Error, Numerics, Options, Origin, TensorInfo};
+
+/// Leaves room for the longest suffix within the 63 characters that C tells macros apart by.
+const MAX_NAME_LENGTH: usize = 32;
+
+/// A model as one C99 file and its header, from [`Model::to_c`](crate::Model::to_c). The text is the
+/// same on every host.
+///
+/// ```
+/// use fusenest::{Model, Numerics, Options};
+///
+/// let model = Model::load("examples/digits/digits.tflite")?;
+/// let source = model.to_c("digits", &Options::default().numerics(Numerics::Micro))?;
+/// assert!(source.header.contains(&format!("#define DIGITS_ARENA_BYTES {}", source.arena_bytes)));
+/// # let out_dir = std::env::temp_dir().join(format!("fusenest-doc-{}", std::process::id()));
+/// source.write_to(&out_dir)?; // digits.c and digits.h
+/// # std::fs::remove_dir_all(out_dir)?;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct CSource {
+    name: String,
+    /// The text of the `.c` file.
+    pub code: String,
+    /// The text of the `.h` file.
+    pub header: String,
+    /// The RAM for the inputs, the outputs, the state and all scratch but the stack.
+    pub arena_bytes: usize,
+    /// The flash for the constants.
+    pub weight_bytes: usize,
+    /// The operators that run when the arena is fullest. If there are several, they take turns.
+    pub peak: Vec<Origin>,
+}
+
+impl CSource {
+    pub(crate) fn new(name: &str, specialized: Specialized, options: &Options) -> Result<Self, Error> {
+        let is_identifier = name.starts_with(|first: char| first.is_ascii_alphabetic())
+            && name.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '_');
+        if !is_identifier || name.len() > MAX_NAME_LENGTH {
+            return Err(Error::Invalid(format!(
+                "the name {} is not a letter followed by up to {} letters, digits and underscores",
+                quoted(name),
+                MAX_NAME_LENGTH - 1
+            )));
+        }
+        let Specialized { module, signature, intermediates } = specialized;
+        let port = |tensor: &TensorInfo| c::Port { name: tensor.label().to_owned(), ty: tensor.ty.clone() };
+        let settings = c::Settings {
+            name: name.to_owned(),
+            numerics: match options.numerics {
+                Numerics::LiteRt => "LiteRT's reference kernels",
+                Numerics::Micro => "TFLite Micro",
+            },
+            inputs: signature.inputs().iter().map(port).collect(),
+            outputs: signature.outputs().iter().chain(&intermediates).map(port).collect(),
+            limits: options.limits.clone(),
+        };
+        let c::Source { header, code, arena_bytes, weight_bytes, peak } = c::compile(&module, &settings)
+            .map_err(|error| match &error {
+                c::Error::Compile(CompileError::Resources(cause)) => Error::in_model(cause, &error),
+                _ => Error::Unsupported(error.to_string()),
+            })?;
+        Ok(Self { name: settings.name, code, header, arena_bytes, weight_bytes, peak })
+    }
+
+    /// The names and the texts of the two files. The `.c` file comes first.
+    pub fn files(&self) -> [(String, &str); 2] {
+        [(format!("{}.c", self.name), &self.code), (format!("{}.h", self.name), &self.header)]
+    }
+
+    /// Writes both files into `folder`, which is made if need be.
+    pub fn write_to(&self, folder: impl AsRef<Path>) -> io::Result<()> {
+        fs::create_dir_all(&folder)?;
+        self.files().iter().try_for_each(|(name, text)| fs::write(folder.as_ref().join(name), text))
+    }
+}
+
+impl std::fmt::Debug for CSource {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("CSource")
+            .field("name", &self.name)
+            .field("arena_bytes", &self.arena_bytes)
+            .field("weight_bytes", &self.weight_bytes)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,54 @@
+//! Seeded random graphs. Several share each program, so their names must not clash either.
+
+use fusenest_testing::Family::{
+    self, Control, Core, Elementwise, Indexing, Layers, Movement, Recurrent, Reductions,
+};
+use fusenest_testing::c_source::check_c;
+use fusenest_testing::{Case, Dice};
+
+const CASES_IN_A_PROGRAM: usize = 10;
+
+fn setting(name: &str, default: u64) -> u64 {
+    std::env::var(name).map_or(default, |text| text.parse().unwrap_or_else(|_| panic!("{name} is no number")))
+}
+
+fn check(cases: u64, draw: impl Fn(Dice) -> Case) {
+    let first = setting("FUSENEST_SEED", 0);
+    let seeds = first..first + setting("FUSENEST_CASES", cases);
+    let cases = Vec::from_iter(seeds.map(|seed| (seed, draw(Dice::from_seed(seed)))));
+    let checked = cases
+        .chunks(CASES_IN_A_PROGRAM)
+        .map(|cases| check_c(cases).unwrap_or_else(|problem| panic!("{problem}")));
+    let compiled: usize = checked.sum();
+    assert!(2 * compiled >= cases.len(), "only {compiled} of {} cases have C", cases.len());
+}
+
+#[test]
+fn networks() {
+    check(30, Case::draw_network);
+}
+
+#[test]
+fn layers() {
+    check(20, |dice| Case::draw(dice, &[Layers, Layers, Layers, Core, Movement]));
+}
+
+#[test]
+fn elementwise_steps_and_reductions() {
+    check(30, |dice| Case::draw(dice, &[Elementwise, Elementwise, Reductions]));
+}
+
+#[test]
+fn movement_and_indexing() {
+    check(30, |dice| Case::draw(dice, &[Movement, Indexing, Core]));
+}
+
+#[test]
+fn state_and_control_flow() {
+    check(10, |dice| Case::draw(dice, &[Control, Control, Recurrent, Core]));
+}
+
+#[test]
+fn floats_that_integers_depend_on() {
+    check(20, |dice| Case::draw(dice, Family::ALL).exact());
+}
