@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from flatbuffers import flexbuffers
 from model_writer import ModelWriter, by_slots, table
 
 FOLDER = Path(__file__).resolve().parent.parent / "tests" / "models"
@@ -124,9 +125,9 @@ def two_heads() -> bytes:
 
 
 def sound() -> bytes:
-    """Negates four samples. The metadata asks for 8 kHz."""
+    """Negates four samples. The metadata asks for 8 kHz. The floats have a scale, which means nothing."""
     w = ModelWriter()
-    samples, negated = w.tensor("samples", "float32", [1, 4]), w.tensor("negated", "float32", [1, 4])
+    samples, negated = w.tensor("samples", "float32", [1, 4], (0.5, 3)), w.tensor("negated", "float32", [1, 4])
     w.operator("NEG", [samples], [negated])
     w.ports({"samples": samples}, {"negated": negated})
     describe(w, [{3: {0: np.uint8(4), 1: {0: np.uint32(8000)}}}], [{}])
@@ -138,6 +139,7 @@ def composite() -> bytes:
 
     def call(x: int, y: int, subgraph: int) -> None:
         options = table("StableHLOCompositeOptions", name="any.name", decompositionSubgraphIndex=subgraph)
+        options.compositeAttributes = list(flexbuffers.Dumps({}))
         w.operator("STABLEHLO_COMPOSITE", [x], [y], options)
 
     w = ModelWriter()
@@ -199,6 +201,40 @@ def memory() -> bytes:
     return w.to_bytes()
 
 
+def rare_options() -> bytes:
+    """Operators side by side, each in the one form in which a field of its options matters."""
+    w = ModelWriter()
+    x, fine = w.tensor("x", "int16", [1, 1, 1, 1024], (1, 0)), w.tensor("fine", "int16", [1024], (0.5, 0))
+    weights = w.constant("weights", np.full((1, 1024), 127, np.int8), (1, 0))
+    one = w.constant("one", np.ones((1, 1, 1, 1), np.int8), (1, 0))
+    column = w.tensor("column", "int16", [1, 1, 1024, 1], (1, 0))
+    positive = w.tensor("positive", "int16", [1, 1, 1, 1024], (1, 0))
+    w.operator("ABS", [x], [positive])
+    begin, end, step = (w.constant("bound", np.array([n], np.int32)) for n in (2, 4, 1))
+    operators = {
+        "ADD": ([x, fine], 1, table("AddOptions")),
+        "SUB": ([x, fine], 1, table("SubOptions")),
+        "FULLY_CONNECTED": ([positive, weights, -1], 1 << 17, table("FullyConnectedOptions")),
+        "CONV_2D": ([column, one, -1], 3.3, table("Conv2DOptions", strideH=1, strideW=1)),
+        "SQUEEZE": ([x], 1, table("SqueezeOptions")),
+        "STRIDED_SLICE": ([fine, begin, end, step], 0.5, table("StridedSliceOptions")),
+    }
+    outputs = {name: w.tensor(name, "int16", [1], (scale, 0)) for name, (_, scale, _) in operators.items()}
+    for name, (inputs, _, options) in operators.items():
+        w.operator(name, inputs, [outputs[name]], options)
+    w.ports({"x": x, "fine": fine, "column": column}, outputs)
+    return w.to_bytes()
+
+
+def cast() -> bytes:
+    """A CAST whose options repeat its types."""
+    w = ModelWriter()
+    x, y = w.tensor("x", "float32", [4]), w.tensor("y", "int32", [4])
+    w.operator("CAST", [x], [y], table("CastOptions", inDataType=0, outDataType=2))
+    w.ports({"x": x}, {"y": y})
+    return w.to_bytes()
+
+
 def hostile(operator: str) -> bytes:
     """Names that would steer a terminal, leave a folder or break markup."""
     w = ModelWriter()
@@ -210,7 +246,8 @@ def hostile(operator: str) -> bytes:
 
 
 def main() -> None:
-    makers = add, counter, lookup, count_up, quarter, pixels, two_heads, sound, composite, branches, memory
+    makers = [add, counter, lookup, count_up, quarter, pixels, two_heads, sound]
+    makers += [composite, branches, memory, rare_options, cast]
     models = {make.__name__: make() for make in makers}
     models |= {"hostile_names": hostile("NEG"), "unsupported": hostile("Blur" + HOSTILE)}
     for name, content in models.items():

@@ -50,7 +50,7 @@ pub use c_source::CSource;
 pub use error::Error;
 pub use fusenest_graph::op::{Activation, Padding};
 pub use fusenest_graph::{DType, Element, Limits, Origin, Quantization, TensorType};
-pub use fusenest_tflite::{Normalization, TensorMetadata};
+pub use fusenest_tflite::{FileOperator, Normalization, TensorMetadata};
 pub use half::f16;
 pub use instance::Instance;
 pub use model::{Attachment, Model};

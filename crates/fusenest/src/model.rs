@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use fusenest_graph::{GraphId, Limit, Limits, Module, SharedBytes, quoted};
 use fusenest_runtime::with_default_float_mode;
-use fusenest_tflite::{FileTensor, ImportError, PortMetadata, TensorMetadata};
+use fusenest_tflite::{FileOperator, FileTensor, ImportError, Imported, PortMetadata, TensorMetadata};
 
 use crate::ports::not_found;
 use crate::program::Specialized;
@@ -22,10 +22,17 @@ pub struct Model(Arc<Contents>);
 struct Contents {
     module: Module,
     main: Signature,
+    file: FileFacts,
+}
+
+/// What a file holds besides the graphs.
+#[derive(Default)]
+struct FileFacts {
     attachments: Vec<Attachment>,
     ports: PortMetadata,
-    /// The tensors that each subgraph of the file declares, used or not.
-    declared: Vec<Vec<FileTensor>>,
+    /// The tensors that each subgraph declares, used or not.
+    tensors: Vec<Vec<FileTensor>>,
+    operators: Vec<FileOperator>,
 }
 
 /// A file that a model's metadata packs with it, such as a list of labels.
@@ -90,7 +97,7 @@ impl Model {
     ) -> Result<Self, Error> {
         let _span = tracing::info_span!("import").entered();
         let read = || fusenest_tflite::import_member(bytes, shared, member, limits);
-        let imported = with_default_float_mode(read).map_err(|error| match error {
+        let mut imported = with_default_float_mode(read).map_err(|error| match error {
             ImportError::Limit(_) | ImportError::OutOfMemory(_) => Error::Limit(error.to_string()),
             ImportError::SeveralModels { ref names } => {
                 Error::SeveralModels { names: names.clone(), listing: error.to_string() }
@@ -98,10 +105,12 @@ impl Model {
             ImportError::NoSuchModel { .. } => Error::NotFound(error.to_string()),
             _ => Error::Invalid(error.to_string()),
         })?;
-        let files = imported.attached_files.into_iter();
-        let attachments =
-            files.map(|file| Attachment { name: file.name, bytes: file.bytes, deflated: file.deflated });
-        Self::new(imported.module, attachments.collect(), imported.ports, imported.tensors)
+        let files = std::mem::take(&mut imported.attached_files).into_iter();
+        let attachments = files
+            .map(|file| Attachment { name: file.name, bytes: file.bytes, deflated: file.deflated })
+            .collect();
+        let Imported { module, ports, tensors, operators, .. } = imported;
+        Self::new(module, FileFacts { attachments, ports, tensors, operators })
     }
 
     /// The model of a graph that was built in Rust. Its one signature is `serving_default`.
@@ -112,15 +121,10 @@ impl Model {
     /// For fusenest's own tests, which build the internal IR.
     #[doc(hidden)]
     pub fn from_module(module: Module) -> Result<Self, Error> {
-        Self::new(module, Vec::new(), PortMetadata::default(), Vec::new())
+        Self::new(module, FileFacts::default())
     }
 
-    fn new(
-        module: Module,
-        attachments: Vec<Attachment>,
-        ports: PortMetadata,
-        declared: Vec<Vec<FileTensor>>,
-    ) -> Result<Self, Error> {
+    fn new(module: Module, file: FileFacts) -> Result<Self, Error> {
         if module.graphs.is_empty() {
             return Err(Error::Invalid("the model has no subgraph".to_owned()));
         }
@@ -128,7 +132,7 @@ impl Model {
         let unnamed = fusenest_graph::Signature { name, graph: GraphId(0), inputs, outputs, inner_outputs };
         let named = module.signatures.iter().find(|signature| signature.graph == GraphId(0));
         let main = Signature::new(&module, named.unwrap_or(&unnamed));
-        Ok(Self(Arc::new(Contents { module, main, attachments, ports, declared })))
+        Ok(Self(Arc::new(Contents { module, main, file })))
     }
 
     /// Compiles the model for one set of input shapes. It can be compiled again for others.
@@ -180,25 +184,30 @@ impl Model {
     /// Describes the operators and tensors. The subgraphs keep their numbers from the file.
     pub fn subgraphs(&self) -> Vec<Subgraph> {
         let mut subgraphs = outline::subgraphs(&self.0.module);
-        for (subgraph, declared) in subgraphs.iter_mut().zip(&self.0.declared) {
-            subgraph.add_unused(declared);
+        for (subgraph, declared) in subgraphs.iter_mut().zip(&self.0.file.tensors) {
+            subgraph.add_declared(declared);
         }
         subgraphs
     }
 
+    /// The operators of the first subgraph as the file lists them, with their operands in the file's order.
+    pub fn file_operators(&self) -> &[FileOperator] {
+        &self.0.file.operators
+    }
+
     /// The files that the metadata packs with the model.
     pub fn attachments(&self) -> &[Attachment] {
-        &self.0.attachments
+        &self.0.file.attachments
     }
 
     /// What `TFLITE_METADATA` says about the inputs of the first subgraph, by position. Empty without it.
     pub fn input_metadata(&self) -> &[TensorMetadata] {
-        &self.0.ports.inputs
+        &self.0.file.ports.inputs
     }
 
     /// Likewise for the outputs.
     pub fn output_metadata(&self) -> &[TensorMetadata] {
-        &self.0.ports.outputs
+        &self.0.file.ports.outputs
     }
 
     /// The graphs as text, for people to read. The form changes between releases.

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use fusenest_graph::op::{Gru, Lstm};
-use fusenest_graph::{Graph, Module, Node, Op, Origin, Tensor, TensorType, ValueId};
+use fusenest_graph::{Graph, Module, Node, Op, Origin, Quantization, Tensor, TensorType, ValueId};
 use fusenest_tflite::FileTensor;
 
 use crate::TensorView;
@@ -19,6 +19,9 @@ pub struct TensorInfo {
     pub signature_name: Option<String>,
     /// The type. In a [`Model`](crate::Model), a computed tensor's shape is the file's guess.
     pub ty: TensorType,
+    /// In [`Model::subgraphs`](crate::Model::subgraphs): the file's scales and zero points, even those that a
+    /// converter has left on floats, where they mean nothing. Elsewhere, those of the type.
+    pub declared_quantization: Option<Quantization>,
     /// The axes that the file marks as dynamic.
     pub dynamic_axes: Vec<usize>,
     /// In a [`Program`](crate::Program): whether only a run can tell the shape.
@@ -37,6 +40,7 @@ impl TensorInfo {
             name: Arc::clone(&value.name),
             signature_name: None,
             ty: value.ty.clone(),
+            declared_quantization: value.ty.quantization.clone(),
             dynamic_axes: value.resizable_axes.clone(),
             shape_depends_on_data: value.shape_depends_on_data,
             index: value.file_index,
@@ -91,14 +95,20 @@ pub struct Subgraph {
 }
 
 impl Subgraph {
-    /// Adds those of the file's tensors that have no value in the graph.
-    pub(crate) fn add_unused(&mut self, declared: &[FileTensor]) {
+    /// Adds what only the file knows: the tensors that have no value in the graph, and the scales of floats.
+    pub(crate) fn add_declared(&mut self, declared: &[FileTensor]) {
+        for tensor in &mut self.tensors {
+            if let Some(declared) = tensor.index.and_then(|index| declared.get(index)) {
+                tensor.declared_quantization.clone_from(&declared.quantization);
+            }
+        }
         let used: HashSet<_> = self.tensors.iter().filter_map(|tensor| tensor.index).collect();
         let unused = declared.iter().enumerate().filter(|(index, _)| !used.contains(index));
         self.tensors.extend(unused.map(|(index, tensor)| TensorInfo {
             name: Arc::clone(&tensor.name),
             signature_name: None,
             ty: tensor.ty.clone(),
+            declared_quantization: tensor.quantization.clone(),
             dynamic_axes: tensor.resizable_axes.clone(),
             shape_depends_on_data: false,
             index: Some(index),

@@ -3,26 +3,70 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use fusenest::{Numerics, Options, Quantization, TensorInfo};
+use fusenest::{Limits, Quantization, TensorInfo};
 use numpy::PyArray1;
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
-use crate::instance::Instance;
-use crate::{runtime_error, value_error};
+use crate::value_error;
 
 #[pyclass(frozen, module = "fusenest._native")]
-pub struct Model(fusenest::Model);
+pub struct Model {
+    pub model: fusenest::Model,
+    pub limits: Limits,
+}
+
+/// The default limits, with some changed by name.
+fn changed_limits(mut changes: BTreeMap<String, u64>) -> PyResult<Limits> {
+    let (mut limits, mut names) = (Limits::default(), Vec::new());
+    for (name, field) in limits.fields_mut() {
+        *field = changes.remove(name).unwrap_or(*field);
+        names.push(name);
+    }
+    match changes.keys().next() {
+        Some(name) => {
+            Err(PyValueError::new_err(format!("there is no limit {name:?}, only {}", names.join(", "))))
+        }
+        None => Ok(limits),
+    }
+}
 
 #[pymethods]
 impl Model {
     #[staticmethod]
-    fn load(py: Python<'_>, path: PathBuf) -> PyResult<Self> {
-        py.detach(|| fusenest::Model::load(path)).map(Self).map_err(value_error)
+    fn load(
+        py: Python<'_>,
+        path: PathBuf,
+        member: Option<&str>,
+        limits: BTreeMap<String, u64>,
+    ) -> PyResult<Self> {
+        let limits = changed_limits(limits)?;
+        let model = py.detach(|| fusenest::Model::load_member(path, member, &limits)).map_err(value_error)?;
+        Ok(Self { model, limits })
     }
 
     #[staticmethod]
-    fn from_bytes(py: Python<'_>, content: &[u8]) -> PyResult<Self> {
-        py.detach(|| fusenest::Model::from_bytes(content)).map(Self).map_err(value_error)
+    fn from_bytes(
+        py: Python<'_>,
+        content: &[u8],
+        member: Option<&str>,
+        limits: BTreeMap<String, u64>,
+    ) -> PyResult<Self> {
+        let limits = changed_limits(limits)?;
+        let model = py
+            .detach(|| fusenest::Model::member_from_bytes(content, member, &limits))
+            .map_err(value_error)?;
+        Ok(Self { model, limits })
+    }
+
+    /// The operators of the first subgraph.
+    fn operators(&self) -> Vec<Operator> {
+        let describe = |it: &fusenest::FileOperator| Operator {
+            name: it.name.clone(),
+            inputs: it.inputs.clone(),
+            outputs: it.outputs.clone(),
+        };
+        self.model.file_operators().iter().map(describe).collect()
     }
 
     fn subgraphs(&self) -> Vec<Subgraph> {
@@ -34,7 +78,7 @@ impl Model {
                 graph.tensors.into_iter().filter_map(|tensor| Some((tensor.index?, Tensor(tensor))));
             Subgraph { tensors: tensors.collect(), inputs, outputs }
         };
-        self.0.subgraphs().into_iter().map(describe).collect()
+        self.model.subgraphs().into_iter().map(describe).collect()
     }
 
     fn signatures(&self) -> Vec<Signature> {
@@ -50,30 +94,15 @@ impl Model {
             inputs: indices(signature.input_names(), signature.inputs()),
             outputs: indices(signature.output_names(), signature.outputs()),
         };
-        self.0.signatures().map(describe).collect()
+        self.model.signatures().map(describe).collect()
     }
+}
 
-    /// Compiles the first subgraph or a signature, for one shape of each input.
-    fn instantiate(
-        &self,
-        py: Python<'_>,
-        signature: Option<String>,
-        shapes: Vec<Vec<usize>>,
-        threads: usize,
-        micro: bool,
-        keep_intermediates: bool,
-    ) -> PyResult<Instance> {
-        let numerics = if micro { Numerics::Micro } else { Numerics::LiteRt };
-        let mut options =
-            Options::default().threads(threads).numerics(numerics).keep_intermediates(keep_intermediates);
-        if let Some(name) = signature {
-            options = options.signature(name);
-        }
-        for (position, shape) in shapes.into_iter().enumerate() {
-            options = options.input_shape(position, shape);
-        }
-        py.detach(|| Instance::new(&self.0.compile(&options)?)).map_err(runtime_error)
-    }
+#[pyclass(frozen, get_all, module = "fusenest._native")]
+pub struct Operator {
+    name: String,
+    inputs: Vec<i32>,
+    outputs: Vec<i32>,
 }
 
 #[pyclass(frozen, get_all, module = "fusenest._native")]
@@ -97,7 +126,7 @@ pub struct Tensor(TensorInfo);
 
 impl Tensor {
     fn channels(&self) -> &[(f32, i32)] {
-        self.0.ty.quantization.as_ref().map_or(&[], Quantization::channels)
+        self.0.declared_quantization.as_ref().map_or(&[], Quantization::channels)
     }
 }
 
@@ -135,7 +164,7 @@ impl Tensor {
 
     #[getter]
     fn quantized_axis(&self) -> usize {
-        self.0.ty.quantization.as_ref().and_then(Quantization::axis).unwrap_or(0)
+        self.0.declared_quantization.as_ref().and_then(Quantization::axis).unwrap_or(0)
     }
 
     fn constant<'py>(&self, py: Python<'py>) -> Option<Bound<'py, PyArray1<u8>>> {

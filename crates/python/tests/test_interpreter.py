@@ -2,8 +2,10 @@
 
 import functools
 import gc
+import io
 import sys
 import threading
+import zipfile
 from pathlib import Path
 
 import fusenest
@@ -66,10 +68,51 @@ def test_classifies(make):
 
 @on_both
 def test_describes_tensors(make):
-    for path in DIGITS, model("add"), model("counter"), model("lookup"):
+    for path in DIGITS, model("add"), model("counter"), model("lookup"), model("sound"):
         interpreter = make(path)
         yield interpreter.get_input_details(), interpreter.get_output_details()
         yield interpreter.get_tensor_details(), interpreter.get_signature_list(), interpreter.num_subgraphs()
+
+
+@on_both
+def test_describes_operators(make):
+    for path in DIGITS, model("quarter"), model("memory"), model("composite"):
+        yield make(path)._get_ops_details()
+
+
+@on_both
+def test_takes_every_experimental_argument(make):
+    names = "disable_delegate_clustering default_delegate_latest_features compress_quantization_zero_points"
+    names += " disable_delegate_node_fusion force_delegate_node_profiling"
+    yield make(model("add"), **{f"experimental_{name}": True for name in names.split()}).get_input_details()
+
+
+@on_both
+def test_a_resize_resets_variable_tensors(make):
+    interpreter = make(model("memory"))
+    for length in 2, 2, 3, 2, 1:
+        interpreter.resize_tensor_input(0, [1, length, 1])
+        interpreter.allocate_tensors()
+        interpreter.set_tensor(0, np.ones((1, length, 1), np.float32))
+        interpreter.invoke()
+        yield interpreter.get_tensor(1).round(3)
+    for length in 1, 3, 3, 1:
+        yield interpreter.get_signature_runner()(x=np.ones((1, length, 1), np.float32))["y"].round(3)
+
+
+@on_both
+def test_a_resize_keeps_resource_variables(make):
+    interpreter = make(model("counter"))
+    add, scale = interpreter.get_signature_runner("add"), interpreter.get_signature_runner("scale")
+    for shape in [1], [3], [1]:
+        yield add(amount=np.ones(1, np.float32)), scale(factor=np.ones(shape, np.float32))
+
+
+@on_both
+def test_a_signature_names_an_inner_tensor(make):
+    interpreter = make(model("composite"), experimental_preserve_all_tensors=True)
+    run = interpreter.get_signature_runner()
+    yield interpreter.get_output_details(), run.get_output_details(), run(x=np.int8([1, 2, -5, 100]))
 
 
 @on_both
@@ -82,6 +125,7 @@ def test_resizes(make):
         interpreter.invoke()
         [digit] = interpreter.get_output_details()
         yield interpreter.get_input_details(), digit, interpreter.get_tensor(digit["index"])
+        yield [it["shape"][0] for it in interpreter.get_tensor_details() if it["shape_signature"][:1] == [-1]]
 
 
 @on_both
@@ -146,6 +190,32 @@ def test_raises_the_same_errors(make):
     yield raised(interpreter.resize_tensor_input, 0, [5], strict=True)
     interpreter.set_tensor(0, np.full(4, 3, np.int32))
     yield raised(interpreter.invoke)
+
+
+def test_refuses_delegates():
+    from fusenest.interpreter import load_delegate
+
+    with pytest.raises(ValueError, match="no delegates"):
+        load_delegate("libedgetpu.so.1")
+
+
+def test_sets_limits():
+    fusenest.Interpreter(DIGITS, limits={"work": 1e12, "memory_bytes": float("inf")}).allocate_tensors()
+    with pytest.raises(RuntimeError, match="`work` of 1000"):
+        fusenest.Interpreter(DIGITS, limits={"work": 1e3}).allocate_tensors()
+    for limits, message in ({"file_bytes": 9}, "file_bytes"), ({"time": 1}, "no limit"), ({"work": -1}, "at least"):
+        with pytest.raises(ValueError, match=message):
+            fusenest.Interpreter(DIGITS, limits=limits)
+
+
+def test_chooses_from_a_bundle():
+    file = io.BytesIO()
+    with zipfile.ZipFile(file, "w") as archive:
+        archive.write(DIGITS, "digits.tflite")
+        archive.write(model("add"), "add.tflite")
+    with pytest.raises(ValueError, match=r'"digits\.tflite", "add\.tflite".*member='):
+        fusenest.Interpreter(model_content=file.getvalue())
+    assert len(fusenest.Interpreter(model_content=file.getvalue(), member="add.tflite").get_input_details()) == 2
 
 
 def test_resets_variables():

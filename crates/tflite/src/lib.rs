@@ -17,7 +17,7 @@ mod translate;
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use fusenest_graph::{Limit, Limits, Module, SharedBytes, TensorType};
+use fusenest_graph::{Limit, Limits, Module, Quantization, SharedBytes, TensorType};
 
 pub use container::{AttachedFile, Format, read_c_array};
 pub use error::{ImportError, TensorLabel};
@@ -38,6 +38,8 @@ pub struct Imported {
     pub ports: PortMetadata,
     /// The members of the zip archive that follows the model, such as lists of labels.
     pub attached_files: Vec<AttachedFile>,
+    /// The first subgraph's operators.
+    pub operators: Vec<FileOperator>,
     /// For each subgraph of the file its tensors, which `Value::file_index` refers to.
     pub tensors: Vec<Vec<FileTensor>>,
 }
@@ -51,6 +53,20 @@ pub struct FileTensor {
     pub ty: TensorType,
     /// The axes that the file marks as resizable.
     pub resizable_axes: Vec<usize>,
+    /// The scales and zero points, even of floats.
+    pub quantization: Option<Quantization>,
+}
+
+/// An operator as the file declares it.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct FileOperator {
+    /// Its name in the file format, or a custom operator's own.
+    pub name: String,
+    /// The indices of its inputs among the subgraph's tensors, with −1 for one that is omitted.
+    pub inputs: Vec<i32>,
+    /// The indices of its outputs.
+    pub outputs: Vec<i32>,
 }
 
 /// Reads a `.tflite` or `.circle` file, a bundle with one model, or C source that holds one as an array.

@@ -1,6 +1,7 @@
 """One subgraph's tensors, addressed by their indices in the file."""
 
-from collections.abc import Callable, Sequence
+import importlib
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -13,16 +14,16 @@ Details = dict[str, Any]
 
 
 class Graph:
-    """Holds the subgraph's compiled instance, which is replaced when an input is resized.
+    """The session holds the subgraph's compiled instance, and replaces it after an input is resized.
 
     No array points into an instance. A view is an array of its own that is copied in before each run
     and refreshed after it, so it stays valid however long it is kept.
     """
 
-    def __init__(self, subgraph: _native.Subgraph) -> None:
+    def __init__(self, session: _native.Session, number: int, subgraph: _native.Subgraph) -> None:
         self.tensors, self.inputs, self.outputs = subgraph.tensors, subgraph.inputs, subgraph.outputs
-        self.instance: _native.Instance | None = None
-        self.is_allocated = False
+        self._session, self._number = session, number
+        self._is_allocated = self._has_stale_shapes = False
         self._shapes = {index: tensor.shape for index, tensor in self.tensors.items()}
         self._views: dict[int, Array] = {}
 
@@ -50,6 +51,14 @@ class Graph:
             "sparsity_parameters": {},
         }
 
+    def all_details(self) -> list[Details]:
+        # Finding every tensor's shape takes longer than allocating again does, so it waits until now.
+        if self._has_stale_shapes:
+            ports = {index: self._shapes[index] for index in self.inputs + self.outputs}
+            self._shapes |= self._session.shapes(self._number) | ports
+            self._has_stale_shapes = False
+        return [self.details(index) for index in self.tensors]
+
     def resize(self, index: int, shape: Sequence[int] | Array, strict: bool) -> None:
         tensor, sizes = self._input(index), [int(size) for size in shape]
         if any(size < 0 for size in sizes):
@@ -60,17 +69,18 @@ class Graph:
                 declared = self.details(index)["shape_signature"].tolist()
                 raise RuntimeError(f"{self._name(index)} has shape {declared}, which {sizes} does not fit")
         if sizes != self._shapes[index]:
-            self._shapes[index], self.is_allocated = sizes, False
+            self._shapes[index], self._is_allocated = sizes, False
 
-    def allocate(self, instantiate: Callable[[list[list[int]]], _native.Instance]) -> None:
-        self.instance = instantiate([self._shapes[index] for index in self.inputs])
-        self.is_allocated = True
-        self._shapes |= self.instance.shapes()
+    def allocate(self) -> None:
+        if self._is_allocated:
+            return
+        self._shapes |= self._session.allocate(self._number, [self._shapes[index] for index in self.inputs])
+        self._is_allocated = self._has_stale_shapes = True
         self._views = {i: view for i, view in self._views.items() if list(view.shape) == self._shapes[i]}
 
     def set(self, index: int, value: ArrayLike) -> None:
         self._input(index)
-        instance, array, dtype = self._allocated(ValueError), np.asarray(value), self._dtype(index)
+        session, array, dtype = self._allocated(ValueError), np.asarray(value), self._dtype(index)
         if array.dtype.type is not dtype.type and array.dtype != dtype:
             raise ValueError(f"Cannot set tensor: {self._name(index)} holds {dtype}, not {array.dtype}")
         if list(array.shape) != self._shapes[index]:
@@ -79,7 +89,7 @@ class Graph:
         if index in self._views:
             self._views[index][...] = array
         else:
-            instance.write(index, _bytes(array.astype(dtype, copy=False)))
+            session.write(self._number, index, _bytes(array.astype(dtype, copy=False)))
 
     def get(self, index: int) -> Array:
         if index in self._views:
@@ -92,11 +102,11 @@ class Graph:
         return self._views[index].view()
 
     def run(self) -> None:
-        instance = self._allocated(RuntimeError)
+        session = self._allocated(RuntimeError)
         for index, view in self._views.items():
             if index in self.inputs:
-                instance.write(index, _bytes(view))
-        self._shapes |= instance.run()
+                session.write(self._number, index, _bytes(view))
+        self._shapes |= session.run(self._number)
         for index in self._views.keys() - self.inputs:
             result = self._read(index)
             if result.shape == self._views[index].shape:
@@ -108,17 +118,17 @@ class Graph:
         tensor, dtype = self._tensor(index), self._dtype(index)
         if (constant := tensor.constant()) is not None:
             return constant.view(dtype).reshape(tensor.shape)
-        if (contents := self._allocated(ValueError).read(index)) is None:
+        if (contents := self._allocated(ValueError).read(self._number, index)) is None:
             raise ValueError(
                 f"{self._name(index)} is not kept; experimental_preserve_all_tensors=True keeps each operator's results"
             )
         data, self._shapes[index] = contents
         return data.view(dtype).reshape(self._shapes[index])
 
-    def _allocated(self, error: type[Exception]) -> _native.Instance:
-        if self.instance is None or not self.is_allocated:
+    def _allocated(self, error: type[Exception]) -> _native.Session:
+        if not self._is_allocated:
             raise error("The tensors are unallocated: call allocate_tensors() first, and after a resize")
-        return self.instance
+        return self._session
 
     def _tensor(self, index: int) -> _native.Tensor:
         if index not in self.tensors:
@@ -132,6 +142,9 @@ class Graph:
 
     def _dtype(self, index: int) -> np.dtype[Any]:
         name = self.tensors[index].dtype
+        if name == "bfloat16":
+            # NumPy learns of this type from `ml_dtypes`, which LiteRT needs for it too.
+            importlib.import_module("ml_dtypes")
         return np.dtype(object if name == "opaque" else name)
 
     def _name(self, index: int) -> str:

@@ -1,15 +1,18 @@
 """The `Interpreter` of LiteRT and `tflite_runtime`, on fusenest."""
 
 import enum
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from os import PathLike
-from typing import Literal
+from typing import Literal, NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _native
 from ._graph import Array, Details, Graph
+
+_NO_DELEGATES = "fusenest runs on the CPU, and takes no delegates"
+_NO_LIMIT = 2**64 - 1
 
 
 class OpResolverType(enum.Enum):
@@ -19,6 +22,11 @@ class OpResolverType(enum.Enum):
     BUILTIN = 1
     BUILTIN_REF = 2
     BUILTIN_WITHOUT_DEFAULT_DELEGATES = 3
+
+
+def load_delegate(library: str, options: Mapping[str, object] | None = None) -> NoReturn:
+    """Raises ValueError, as LiteRT does for a delegate that fails to load, so that scripts go on without it."""
+    raise ValueError(f"Failed to load delegate from {library}: {_NO_DELEGATES}")
 
 
 class Interpreter:
@@ -31,7 +39,10 @@ class Interpreter:
         num_threads: The most threads that one run uses. The default is one.
         experimental_op_resolver_type: Has no effect.
         experimental_preserve_all_tensors: Lets `get_tensor` read every operator's results.
+        experimental_compress_quantization_zero_points: Has no effect, and nor have the arguments about delegates.
         numerics: Whose integers the results equal: LiteRT's reference kernels', or TFLite Micro's.
+        member: Which model of a bundle to run, if it holds several.
+        limits: Other bounds on memory and time, such as `{"work": 1e15}`.
 
     Raises:
         ValueError: If the model cannot be read.
@@ -45,35 +56,46 @@ class Interpreter:
         num_threads: int | None = None,
         experimental_op_resolver_type: OpResolverType = OpResolverType.AUTO,
         experimental_preserve_all_tensors: bool = False,
+        experimental_disable_delegate_clustering: bool = False,
+        experimental_default_delegate_latest_features: bool = False,
+        experimental_compress_quantization_zero_points: bool = False,
+        experimental_disable_delegate_node_fusion: bool = False,
+        experimental_force_delegate_node_profiling: bool = False,
         *,
         numerics: Literal["litert", "micro"] = "litert",
+        member: str | None = None,
+        limits: Mapping[str, float] | None = None,
     ) -> None:
         if experimental_delegates:
-            raise ValueError("fusenest runs on the CPU, and takes no delegates")
+            raise ValueError(_NO_DELEGATES)
         if numerics not in ("litert", "micro"):
             raise ValueError(f"numerics must be 'litert' or 'micro', not {numerics!r}")
         if num_threads is not None and (not isinstance(num_threads, int) or num_threads < -1):
             raise ValueError(f"num_threads must be an int of at least -1, not {num_threads!r}")
+        if limits and not all(value >= 0 for value in limits.values()):
+            raise ValueError(f"limits must be at least 0, not {dict(limits)}")
+        bounds = {name: int(min(value, _NO_LIMIT)) for name, value in (limits or {}).items()}
         if model_path is not None and model_content is None:
-            self._model = _native.Model.load(model_path)
+            self._model = _native.Model.load(model_path, member, bounds)
         elif model_content is not None and model_path is None:
-            self._model = _native.Model.from_bytes(bytes(model_content))
+            self._model = _native.Model.from_bytes(bytes(model_content), member, bounds)
         else:
             raise ValueError("Give either model_path or model_content")
-        self._options = (max(num_threads or 1, 1), numerics == "micro", bool(experimental_preserve_all_tensors))
-        self._graphs = [Graph(subgraph) for subgraph in self._model.subgraphs()]
+        threads, preserve = max(num_threads or 1, 1), bool(experimental_preserve_all_tensors)
+        self._session = _native.Session(self._model, threads, numerics == "micro", preserve)
+        self._graphs = [Graph(self._session, *numbered) for numbered in enumerate(self._model.subgraphs())]
         self._signatures = {signature.name: signature for signature in self._model.signatures()}
-        # Signatures share their variables. The newest are in the instance that ran last.
-        self._state = _native.State()
-        self._last_run: _native.Instance | None = None
 
     def allocate_tensors(self) -> None:
-        """Compiles the model for its inputs' shapes. Raises RuntimeError if it cannot run."""
-        self._allocate(self._graphs[0], None)
+        """Compiles the model for its inputs' shapes. Raises RuntimeError if it cannot run.
+
+        After a resize, variable tensors start anew.
+        """
+        self._graphs[0].allocate()
 
     def invoke(self) -> None:
         """Runs the model, without holding the GIL. An input that was never set is zero."""
-        self._run(self._graphs[0])
+        self._graphs[0].run()
 
     def get_input_details(self) -> list[Details]:
         """The name, index, shape, type and quantization of each input."""
@@ -85,8 +107,25 @@ class Interpreter:
 
     def get_tensor_details(self, subgraph_index: int = 0) -> list[Details]:
         """The name, index, shape, type and quantization of each tensor in the file."""
-        graph = self._graph(subgraph_index)
-        return [graph.details(index) for index in graph.tensors]
+        return self._graph(subgraph_index).all_details()
+
+    def _get_ops_details(self) -> list[Details]:
+        """The name, tensor indices and types of each operator in the first subgraph. An omitted input is -1."""
+
+        def types(indices: list[int]) -> list[type]:
+            return [self._graphs[0].details(index)["dtype"] for index in indices if index != -1]
+
+        return [
+            {
+                "index": index,
+                "op_name": operator.name,
+                "inputs": np.array(operator.inputs, np.int32),
+                "outputs": np.array(operator.outputs, np.int32),
+                "operand_types": types(operator.inputs),
+                "result_types": types(operator.outputs),
+            }
+            for index, operator in enumerate(self._model.operators())
+        ]
 
     def num_subgraphs(self) -> int:
         """How many subgraphs the model has."""
@@ -113,10 +152,7 @@ class Interpreter:
 
     def reset_all_variables(self) -> None:
         """Puts variable tensors and resource variables back as they were before the first run."""
-        self._state, self._last_run = _native.State(), None
-        for graph in self._graphs:
-            if graph.instance is not None:
-                graph.instance.reset()
+        self._session.reset()
 
     def get_signature_list(self) -> dict[str, dict[str, list[str]]]:
         """The names of each signature's inputs and outputs."""
@@ -136,26 +172,12 @@ class Interpreter:
             raise ValueError(f"Invalid subgraph index {index}: there are {len(self._graphs)} subgraphs")
         return self._graphs[index]
 
-    def _allocate(self, graph: Graph, signature: str | None) -> None:
-        if not graph.is_allocated:
-            graph.allocate(lambda shapes: self._model.instantiate(signature, shapes, *self._options))
-
-    def _run(self, graph: Graph) -> None:
-        if graph.instance is not None and graph.instance is not self._last_run:
-            if self._last_run is not None:
-                self._last_run.save_state(self._state)
-            if not graph.instance.load_state(self._state):
-                # A resize has changed the variables' shapes.
-                self.reset_all_variables()
-            self._last_run = graph.instance
-        graph.run()
-
 
 class SignatureRunner:
     """Runs one signature of a model. `Interpreter.get_signature_runner` makes it."""
 
     def __init__(self, interpreter: Interpreter, signature: _native.Signature) -> None:
-        self._interpreter, self._name = interpreter, signature.name
+        self._name = signature.name
         self._graph = interpreter._graph(signature.subgraph)
         self._inputs, self._outputs = signature.inputs, signature.outputs
 
@@ -165,10 +187,10 @@ class SignatureRunner:
             raise ValueError(f"Signature {self._name!r} takes {list(self._inputs)}, but got {list(inputs)}")
         for name, value in inputs.items():
             self._graph.resize(self._inputs[name], np.shape(value), strict=False)
-        self._interpreter._allocate(self._graph, self._name)
+        self._graph.allocate()
         for name, value in inputs.items():
             self._graph.set(self._inputs[name], value)
-        self._interpreter._run(self._graph)
+        self._graph.run()
         return {name: self._graph.get(index) for name, index in self._outputs.items()}
 
     def get_input_details(self) -> dict[str, Details]:

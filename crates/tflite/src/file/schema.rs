@@ -30,6 +30,7 @@ tables! {
     sparsity { TRAVERSAL_ORDER = 0, BLOCK_MAP = 1, LEVELS = 2 }
     sparse_level { FORMAT = 0, DENSE_SIZE = 1, SEGMENTS_TYPE = 2, INDICES_TYPE = 4 }
     signature { INPUTS = 0, OUTPUTS = 1, KEY = 2, SUBGRAPH = 4 }
+    compression { VERSION = 0, SUBGRAPHS = 1, TENSORS = 0, TENSOR = 0, TABLE_BUFFER = 1, INDEX_BITS = 2 }
     named_index { NAME = 0, INDEX = 1 }
 }
 
@@ -56,6 +57,21 @@ pub(crate) mod metadata {
     pub const FILE_TYPE: usize = 2;
     pub const LOCALE: usize = 3;
     pub const AXIS_LABELS: u8 = 2;
+}
+
+/// The start of an ancillary tensor of `TFLM_DECODE`.
+pub(crate) mod decode_header {
+    pub const BYTES: usize = 16;
+    // Positions.
+    pub const KIND: usize = 0;
+    pub const VERSION: usize = 1;
+    pub const KIND_VERSION: usize = 4;
+    pub const PARAMETERS: usize = 5;
+    pub const TABLE_ENTRIES: usize = 6;
+    // Kinds.
+    pub const LOOKUP: u8 = 0;
+    pub const HUFFMAN: u8 = 1;
+    pub const PRUNED: u8 = 2;
 }
 
 /// The header of a `.litertlm` file.

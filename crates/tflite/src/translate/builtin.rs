@@ -3,6 +3,7 @@
 use fusenest_graph::op::{Activation, BinaryOp, Comparison, PoolOp, ReduceOp, ResizeOp, SliceMasks, UnaryOp};
 use fusenest_graph::{DType, MAX_RANK, Op, TensorType, ValueId};
 
+use super::compressed;
 use super::operator::{Operator, Refusal, TANH};
 use super::subgraph::{Builder, Slot};
 use crate::file::options::*;
@@ -12,6 +13,9 @@ impl Builder<'_, '_> {
     /// Adds the nodes for an operator. Here stand those whose operands are not simply the file's.
     pub(super) fn builtin(&mut self, operator: &Operator) -> Result<(), Refusal> {
         let (op, inputs) = match operator.code.name {
+            "CUSTOM" if operator.code.custom_name == compressed::OPERATOR_NAME => {
+                return self.decode(operator);
+            }
             "CUSTOM" => self.custom(operator)?,
             "IF" | "WHILE" | "CALL_ONCE" | "STABLEHLO_COMPOSITE" => return self.call(operator),
             "VAR_HANDLE" => return self.variable_handle(operator),

@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use fusenest_graph::{DType, Limit, Limits, SharedBytes, Tensor, TensorType};
 use rustc_hash::FxHashMap;
 
+use super::compressed::{Compression, Scheme};
 use super::sparse;
 use super::tensors::{Declaration, Encoding};
 use crate::error::{ImportError, Result};
@@ -25,6 +26,8 @@ pub(super) struct Constants {
     /// Constants that lie in this buffer are views of it.
     shared: SharedBytes,
     known: FxHashMap<Key, Tensor>,
+    /// By their encoded bytes and their table.
+    decompressed: FxHashMap<([*const [u8]; 2], Scheme), Tensor>,
     total_bytes: usize,
 }
 
@@ -38,6 +41,9 @@ impl Constants {
         if ty.dtype == DType::Opaque {
             return zeroed(ty.with_shape([0]));
         }
+        if let Some(compression) = tensor.compression {
+            return self.decompress(tensor, tensor.data, compression, file, limits);
+        }
         let is_plain = tensor.encoding == Encoding::Plain && tensor.sparsity.is_none();
         let expansion =
             || (tensor.encoding, ty.dtype, ty.shape.clone(), tensor.sparsity.map(Table::identity));
@@ -48,9 +54,7 @@ impl Constants {
             return Ok(known);
         }
 
-        self.total_bytes = self.total_bytes.saturating_add(ty.bytes());
-        limits.check_tensor(ty)?;
-        limits.check(Limit::MemoryBytes, self.total_bytes)?;
+        self.reserve(ty, limits)?;
         file.charge(stored.len())?;
         let elements = match tensor.encoding {
             Encoding::Packed { bits } => Cow::Owned(unpacked(stored, bits, ty.dtype)),
@@ -68,6 +72,34 @@ impl Constants {
         };
         self.known.insert(key, contents.clone());
         Ok(contents)
+    }
+
+    /// The contents of `tensor`, from their `encoded` form.
+    pub fn decompress(
+        &mut self,
+        tensor: &Declaration,
+        encoded: &[u8],
+        compression: Compression,
+        file: &File,
+        limits: &Limits,
+    ) -> Result<Tensor> {
+        let ty = &tensor.public.ty;
+        let key = ([encoded, compression.table].map(std::ptr::from_ref), compression.scheme);
+        if let Some(known) = self.decompressed.get(&key).filter(|known| known.ty() == ty) {
+            return Ok(known.clone());
+        }
+        self.reserve(ty, limits)?;
+        file.charge(encoded.len())?;
+        let mut contents = zeroed(ty.clone())?;
+        compression.expand(encoded, &mut contents).map_err(|problem| tensor.label().error(problem))?;
+        self.decompressed.insert(key, contents.clone());
+        Ok(contents)
+    }
+
+    fn reserve(&mut self, ty: &TensorType, limits: &Limits) -> Result<()> {
+        self.total_bytes = self.total_bytes.saturating_add(ty.bytes());
+        limits.check_tensor(ty)?;
+        Ok(limits.check(Limit::MemoryBytes, self.total_bytes)?)
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod blockwise;
 mod builtin;
+mod compressed;
 mod constants;
 mod control;
 mod custom;
@@ -17,14 +18,14 @@ use fusenest_graph::{Graph, Limits, Module, SharedBytes};
 
 use self::constants::Constants;
 use self::control::{Instances, Variables};
-use self::operator::Code;
+use self::operator::{Code, Operator};
 use self::subgraph::Builder;
 use self::tensors::{Declaration, Declarer};
-use crate::Imported;
 use crate::container::{Format, attached_files};
 use crate::error::{ImportError, Result};
 use crate::file::schema::{self, model, named_index};
 use crate::file::{File, Table, Tables};
+use crate::{FileOperator, Imported};
 
 /// What all subgraphs refer to.
 struct Model<'a> {
@@ -68,9 +69,15 @@ pub(crate) fn model<'a>(
         let table = table?;
         Ok(Subgraph { table, tensors: declarer.declare_all(table.tables(schema::subgraph::TENSORS)?)? })
     });
-    let model = Model { file, format, limits, codes, subgraphs: subgraphs.collect::<Result<_>>()? };
+    let mut model = Model { file, format, limits, codes, subgraphs: subgraphs.collect::<Result<_>>()? };
     if model.subgraphs.is_empty() {
         return Err(ImportError::Damaged("it has no subgraph".into()));
+    }
+
+    let metadata = metadata(file, root.tables(model::METADATA)?, buffers)?;
+    let entry = |wanted| metadata.iter().find(|(name, _)| name == wanted).map(|(_, bytes)| bytes);
+    if let Some(listing) = entry(compressed::METADATA_NAME) {
+        compressed::mark(&mut model, listing, buffers)?;
     }
 
     let mut progress = Progress {
@@ -85,17 +92,31 @@ pub(crate) fn model<'a>(
     }
     let signatures = signatures::read(&model, root.tables(model::SIGNATURES)?, &graphs)?;
     let declared = |subgraph: Subgraph| subgraph.tensors.into_iter().map(|tensor| tensor.public).collect();
-    let metadata = metadata(file, root.tables(model::METADATA)?, buffers)?;
-    let ports = metadata.iter().find(|(name, _)| name == crate::metadata::NAME);
     Ok(Imported {
         module: Module { graphs, variables: progress.variables.into_list(), signatures },
         format,
         description: root.string(model::DESCRIPTION)?.into_owned(),
-        ports: ports.map(|(_, bytes)| crate::metadata::read(bytes, limits)).unwrap_or_default(),
+        ports: entry(crate::metadata::NAME)
+            .map(|bytes| crate::metadata::read(bytes, limits))
+            .unwrap_or_default(),
         metadata,
         attached_files: attached_files(file.bytes()),
+        operators: declared_operators(&model)?,
         tensors: model.subgraphs.into_iter().map(declared).collect(),
     })
+}
+
+fn declared_operators(model: &Model) -> Result<Vec<FileOperator>> {
+    let describe = |table| {
+        let Operator { code, inputs, outputs, .. } = Operator::read(table, model)?;
+        Ok(FileOperator { name: code.full_name(), inputs, outputs })
+    };
+    model.subgraphs[0]
+        .table
+        .tables(schema::subgraph::OPERATORS)?
+        .iter()
+        .map(|table| describe(table?))
+        .collect()
 }
 
 fn metadata<'a>(file: &File<'a>, entries: Tables<'a>, buffers: Tables<'a>) -> Result<Vec<(String, Vec<u8>)>> {

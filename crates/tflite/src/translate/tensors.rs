@@ -5,6 +5,7 @@ use std::sync::Arc;
 use fusenest_graph::{DType, MAX_RANK, Quantization, TensorType, Value};
 use rustc_hash::FxHashMap;
 
+use super::compressed::Compression;
 use crate::FileTensor;
 use crate::container::Format;
 use crate::error::{ImportError, Result, TensorLabel};
@@ -23,6 +24,7 @@ pub(super) struct Declaration<'a> {
     pub data: &'a [u8],
     pub encoding: Encoding,
     pub sparsity: Option<Table<'a>>,
+    pub compression: Option<Compression<'a>>,
     /// The parameters of weights that have a scale for each block of a row.
     pub blockwise: Option<Table<'a>>,
     pub is_variable: bool,
@@ -82,7 +84,7 @@ pub(super) struct Declarer<'a> {
     format: Format,
     buffers: Tables<'a>,
     names: FxHashMap<*const [u8], Arc<str>>,
-    quantizations: FxHashMap<(u64, bool), Option<Quantization>>,
+    quantizations: FxHashMap<(u64, bool), Result<Option<Quantization>>>,
 }
 
 impl<'a> Declarer<'a> {
@@ -127,29 +129,38 @@ impl<'a> Declarer<'a> {
             None => element_type(schema::type_name(table.get(tensor::TYPE)?), !data.is_empty()),
         };
         let mut ty = TensorType::new(dtype, shape);
+        let quantization = match parameters {
+            Some(parameters) if blockwise.is_none() => self.quantization(parameters, ty.rank(), label),
+            _ => Ok(None),
+        };
         // Converters leave parameters on float tensors, where they mean nothing.
-        if let Some(parameters) =
-            parameters.filter(|_| dtype.integer_range().is_some() && blockwise.is_none())
-        {
-            let key = (parameters.identity(), ty.rank() == 1);
-            ty.quantization = match self.quantizations.get(&key) {
-                Some(known) => known.clone(),
-                None => read_quantization(parameters, ty.rank(), label)?,
-            };
-            self.quantizations.insert(key, ty.quantization.clone());
+        if dtype.integer_range().is_some() {
+            ty.quantization = quantization.clone()?;
         }
+        let quantization = quantization.unwrap_or_default();
         if !data.is_empty() {
             check_channels(&ty, label)?;
         }
         Ok(Declaration {
             index,
-            public: FileTensor { name, ty, resizable_axes },
+            public: FileTensor { name, ty, resizable_axes, quantization },
             data,
             encoding,
+            compression: None,
             sparsity: table.table(tensor::SPARSITY)?,
             blockwise,
             is_variable: table.get(tensor::IS_VARIABLE)?,
         })
+    }
+
+    fn quantization(
+        &mut self,
+        table: Table,
+        rank: usize,
+        label: impl Fn() -> TensorLabel,
+    ) -> Result<Option<Quantization>> {
+        let known = self.quantizations.entry((table.identity(), rank == 1));
+        known.or_insert_with(|| read_quantization(table, rank, label)).clone()
     }
 
     fn name(&mut self, table: Table) -> Result<Arc<str>> {

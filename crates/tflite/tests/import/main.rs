@@ -1,6 +1,7 @@
 //! Imports files that are written on the spot.
 
 mod bundles;
+mod compressed;
 mod files;
 mod operators;
 mod writer;
