@@ -43,7 +43,7 @@ def consult(form: Form, case: Case, numerics: str) -> list[Array] | str:
 def difference(actual: Array, expected: Array, tolerance: float) -> str | None:
     if (actual.dtype, actual.shape) != (expected.dtype, expected.shape):
         return f"{actual.dtype}{list(actual.shape)} for {expected.dtype}{list(expected.shape)}"
-    if expected.dtype.kind == "f":
+    if expected.dtype.kind in "fc":
         allowed = tolerance * np.abs(expected[np.isfinite(expected)]).max(initial=1)
         wrong = ~np.isclose(actual, expected, rtol=0, atol=allowed, equal_nan=True)
     else:

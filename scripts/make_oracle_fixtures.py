@@ -5,7 +5,7 @@
 
 `values.txt` has a paragraph for each model. Its first line is the model's name, the numerics and the
 tolerance for floats. Each further line is `run`, or an input or an output: its shape, a colon and its
-elements.
+elements. A complex one is two numbers.
 """
 
 import re
@@ -21,6 +21,7 @@ from operators.case import RUNS, Array
 FOLDER = Path(__file__).parent.parent / "tests/fixtures/oracle"
 # Operators whose arithmetic differs with every type.
 EVERY_KIND = "^(add|mul|quantize|softmax|logistic|tanh|mean|resize_bilinear)-|conv|connected|matmul|lstm|svdf|block"
+EVERY_KIND += "|rnn|cast-(float64|uint16|complex64)|bitcast-u"
 MICRO = "(connected|lstm|svdf)-int(8|16|8_state)$|zero_point|bias_type"
 
 
@@ -36,7 +37,8 @@ def chosen() -> Iterator[tuple[Form, str]]:
 
 
 def line(role: str, x: Array) -> str:
-    elements = (str(element).removesuffix(".0") for element in x.astype(np.uint8 if x.dtype == bool else x.dtype).flat)
+    numbers = x.ravel().view(np.float32) if x.dtype == np.complex64 else x.astype(np.uint8) if x.dtype == bool else x
+    elements = (str(element).removesuffix(".0") for element in numbers.flat)
     return " ".join([role, *map(str, x.shape), ":", *elements])
 
 

@@ -13,7 +13,8 @@ fn fixture(name: &str) -> PathBuf {
 
 fn encode(dtype: DType, text: &str) -> Vec<u8> {
     let element = |word: &str| match dtype {
-        DType::F32 => word.parse::<f32>().unwrap().to_le_bytes().to_vec(),
+        DType::F64 => word.parse::<f64>().unwrap().to_le_bytes().to_vec(),
+        DType::F32 | DType::Complex64 => word.parse::<f32>().unwrap().to_le_bytes().to_vec(),
         DType::F16 => word.parse::<f16>().unwrap().to_le_bytes().to_vec(),
         _ => word.parse::<i64>().unwrap().to_le_bytes()[..dtype.size()].to_vec(),
     };
@@ -28,7 +29,7 @@ fn agree(dtype: DType, actual: &[u8], expected: &[u8], tolerance: f32) -> bool {
             _ => bytes.as_chunks().0.iter().map(|&x| f32::from_le_bytes(x)).collect(),
         }
     };
-    if !dtype.is_float() {
+    if !dtype.is_float() || dtype == DType::F64 {
         return actual == expected;
     }
     let (actual, expected) = (floats(actual), floats(expected));

@@ -9,7 +9,7 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use fusenest_testing::Family::{
-    self, Control, Core, Elementwise, Indexing, Layers, Movement, Recurrent, Reductions,
+    self, Bits, Control, Core, Elementwise, Indexing, Layers, Movement, Recurrent, Reductions,
 };
 use fusenest_testing::{Case, Dice, WildNode};
 
@@ -63,6 +63,11 @@ fn layers() {
 #[test]
 fn elementwise() {
     check(&[Elementwise], 60);
+}
+
+#[test]
+fn bits_and_rare_types() {
+    check(&[Bits, Bits, Bits, Movement, Indexing], 60);
 }
 
 #[test]

@@ -1,6 +1,19 @@
 """Random single-operator models. Importing the package registers every family in `FORMS`."""
 
-from . import elementwise, movement, products, recurrent, reductions
+from . import elementwise, indexing, legacy, movement, products, recurrent, reductions, signals
 from .case import FORMS, Case, Draw, Form
 
-__all__ = ["FORMS", "Case", "Draw", "Form", "elementwise", "movement", "products", "recurrent", "reductions"]
+__all__ = [
+    "FORMS",
+    "Case",
+    "Draw",
+    "Form",
+    "elementwise",
+    "indexing",
+    "legacy",
+    "movement",
+    "products",
+    "recurrent",
+    "reductions",
+    "signals",
+]

@@ -61,8 +61,10 @@ class Case:
     custom_options: bytes | None = None
     # LiteRT lacks the form, and may not notice. The results' shapes are given.
     micro_only: bool = False
-    # LiteRT's reference kernels lack the form, so its optimized ones are asked.
+    # LiteRT's reference kernels lack the form or get it wrong, so its optimized ones are asked.
     optimized: bool = False
+    # Writes the subgraphs that the options name.
+    subgraphs: Callable[[ModelWriter], None] | None = None
 
     def inputs(self) -> list[Array]:
         return [x.data for x in self.operands if x and x.role == "input" and x.data is not None]
@@ -92,6 +94,8 @@ class Case:
         writer.graph.operators[0].customOptions = self.custom_options and list(self.custom_options)
         inputs = {str(i): i for i, x in zip(operands, self.operands, strict=True) if x and x.role == "input"}
         writer.ports(inputs, {str(i): i for i in results})
+        if self.subgraphs:
+            self.subgraphs(writer)
         return writer.to_bytes()
 
 

@@ -3,8 +3,8 @@
 use fusenest::{Model, Options};
 use fusenest_graph::DType::{self, Bool, F16, F32, I8, I16, I32, I64, U8, U32};
 use fusenest_graph::op::{
-    Activation, BinaryOp, Comparison, Detection, Gru, Padding, PoolOp, Product, ReduceOp, ResizeOp,
-    SliceMasks, UnaryOp, Window,
+    Activation, BinaryOp, Comparison, Detection, Gru, Outside, Padding, PoolOp, Product, ReduceOp, ResizeOp,
+    ScatterOp, SliceMasks, UnaryOp, Window,
 };
 use fusenest_graph::{Op, TensorType};
 use fusenest_testing::{Case, Sketch, integers};
@@ -78,6 +78,7 @@ fn elementwise() -> Vec<Row> {
         binary("MAXIMUM, MINIMUM, SQUARED_DIFFERENCE", &[Maximum, Minimum, SquaredDifference]),
         binary("POW", &[Pow]),
         binary("PRELU", &[Prelu]),
+        binary("BITWISE_XOR, RIGHT_SHIFT", &[Xor, ShiftRight]),
         row("ADD_N", [Op::AddN], &[X, X, X]),
         Row {
             results: &[Some(Bool)],
@@ -89,6 +90,7 @@ fn elementwise() -> Vec<Row> {
             &[Other(Bool, &[1, 2, 2, 4]), X, X],
         ),
         Row { results: &[Some(I32)], ..row("CAST", [Op::Cast], &[X]) },
+        row("BITCAST", [Op::Bitcast], &[X]),
         Row { results: &[Some(I8)], ..row("QUANTIZE", [Op::Quantize], &[X]) },
         Row { results: &[Some(F32)], ..row("DEQUANTIZE", [Op::Dequantize], &[X]) },
     ]
@@ -119,7 +121,7 @@ fn movement() -> Vec<Row> {
             &[Data(&[5]), ONES, Parameter(&[1], &[4]), ONES],
         ),
         row(
-            "PAD, PADV2, MIRROR_PAD",
+            "PAD, PADV2, MIRROR_PAD, STABLEHLO_PAD",
             [Op::Pad, Op::MirrorPad { symmetric: false }],
             &[Data(&[5]), Parameter(&[1, 2], &[1, 2])],
         ),
@@ -130,9 +132,14 @@ fn movement() -> Vec<Row> {
         ),
         row("SPACE_TO_BATCH_ND, BATCH_TO_SPACE_ND", [Op::SpaceToBatch, Op::BatchToSpace], BLOCKS),
         row(
-            "GATHER, EMBEDDING_LOOKUP, GATHER_ND",
+            "GATHER, EMBEDDING_LOOKUP, GATHER_ND, STABLEHLO_GATHER, REVERSE_SEQUENCE",
             [Op::Gather { axis: 0, batch_dims: 0 }, Op::GatherNd],
             &[Data(&[3, 2]), Indices(&[2], &[2, 1])],
+        ),
+        row(
+            "SCATTER_ND, STABLEHLO_SCATTER, at constant indices",
+            [ScatterOp::Add, ScatterOp::Replace].map(|op| Op::Scatter { op, outside: Outside::Fails }),
+            &[Data(&[3, 2]), Parameter(&[2, 1], &[2, 2]), Data(&[2, 2])],
         ),
         row("DYNAMIC_UPDATE_SLICE", [Op::UpdateSlice], &[Data(&[5]), Data(&[2]), Indices(&[1], &[1])]),
         Row { results: &[Some(I32)], ..row("SHAPE", [Op::Shape], &[X]) },
@@ -274,7 +281,7 @@ fn the_documented_table_is_true() {
         assert!(cells.iter().all(|own| *own == cells[0]), "{} differ: {cells:?}", row.names);
         table += &line(&row.names, cells[0]);
     }
-    table += &line("UNIDIRECTIONAL_SEQUENCE_LSTM", TYPES.map(|dtype| cell(lstm(dtype))));
+    table += &line("LSTM, UNIDIRECTIONAL_SEQUENCE_LSTM", TYPES.map(|dtype| cell(lstm(dtype))));
     table += &line("RANGE", TYPES.map(|dtype| cell(range(dtype))));
     let table = format!("\n\n{table}\n");
     assert!(

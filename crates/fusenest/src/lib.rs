@@ -51,7 +51,7 @@ pub use error::Error;
 pub use fusenest_graph::op::{Activation, Padding};
 pub use fusenest_graph::{DType, Element, Limits, Origin, Quantization, TensorType};
 pub use fusenest_tflite::{FileOperator, Normalization, TensorMetadata};
-pub use half::f16;
+pub use half::{bf16, f16};
 pub use instance::Instance;
 pub use model::{Attachment, Model};
 pub use options::{Backend, Isa, Numerics, Options};

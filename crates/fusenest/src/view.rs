@@ -2,7 +2,7 @@
 
 use fusenest_graph::{DType, Element, Tensor, TensorType};
 use fusenest_runtime::with_default_float_mode;
-use half::f16;
+use half::{bf16, f16};
 
 use crate::Error;
 
@@ -40,7 +40,7 @@ impl<'a> TensorView<'a> {
     }
 
     /// The real values: `scale · (stored − zero_point)` if the tensor is quantized, and otherwise
-    /// the stored ones.
+    /// the stored ones, or their real parts.
     pub fn dequantize(&self) -> Vec<f32> {
         fn real<T: Element>(view: &TensorView<'_>, stored: fn(T) -> f64) -> Vec<f32> {
             let elements = cast::<T>(view.bytes).iter().zip(parameters(view.ty));
@@ -51,6 +51,10 @@ impl<'a> TensorView<'a> {
         with_default_float_mode(|| match self.ty.dtype {
             DType::F32 => cast(self.bytes).to_vec(),
             DType::F16 => cast::<f16>(self.bytes).iter().map(|x| x.to_f32()).collect(),
+            DType::F64 => cast::<f64>(self.bytes).iter().map(|&x| x as f32).collect(),
+            DType::BF16 => cast::<bf16>(self.bytes).iter().map(|x| x.to_f32()).collect(),
+            DType::Complex64 => cast::<[f32; 2]>(self.bytes).iter().map(|&[real, _]| real).collect(),
+            DType::U16 => real::<u16>(self, f64::from),
             DType::I8 => real::<i8>(self, f64::from),
             DType::I16 => real::<i16>(self, f64::from),
             DType::I32 => real::<i32>(self, f64::from),
@@ -122,6 +126,10 @@ pub(crate) fn quantize(ty: &TensorType, values: &[f32], bytes: &mut [u8]) {
     match ty.dtype {
         DType::F32 => cast_mut(bytes).copy_from_slice(values),
         DType::F16 => cast_mut(bytes).iter_mut().zip(values).for_each(|(y, &x)| *y = f16::from_f32(x)),
+        DType::F64 => cast_mut(bytes).iter_mut().zip(values).for_each(|(y, &x)| *y = f64::from(x)),
+        DType::BF16 => cast_mut(bytes).iter_mut().zip(values).for_each(|(y, &x)| *y = bf16::from_f32(x)),
+        DType::Complex64 => cast_mut(bytes).iter_mut().zip(values).for_each(|(y, &x)| *y = [x, 0.0]),
+        DType::U16 => store(ty, values, bytes, |x| x as u16),
         DType::I8 => store(ty, values, bytes, |x| x as i8),
         DType::I16 => store(ty, values, bytes, |x| x as i16),
         DType::I32 => store(ty, values, bytes, |x| x as i32),

@@ -6,7 +6,7 @@
 
 #![allow(missing_docs, reason = "options are described with the operator that takes them")]
 
-use crate::{GraphId, VariableId};
+use crate::{DType, GraphId, VariableId};
 
 /// What a node computes. The element type and quantization of a result are those of its value.
 #[derive(Clone, Debug, PartialEq)]
@@ -24,6 +24,8 @@ pub enum Op {
     Select { by_row: bool },
     /// `x`: converts the stored values, ignoring quantization.
     Cast,
+    /// `x`: its bytes as another type. A narrower one adds a last axis, and a wider one takes that away.
+    Bitcast,
     /// `x`: from floats, or from other quantization parameters.
     Quantize,
     /// `x`: from quantized integers or float16 to float32.
@@ -79,9 +81,19 @@ pub enum Op {
     /// `x, update, index`: replaces the part of `x` that starts at the one element of `index` along
     /// `axis`. Unlike [`UpdateSlice`](Self::UpdateSlice), it fails the run if the update does not fit.
     UpdateAt { axis: usize },
+    /// `x, indices, updates`: in turn, combines each part of `x` that [`GatherNd`](Self::GatherNd) would
+    /// read with its update.
+    Scatter { op: ScatterOp, outside: Outside },
+    /// `x`: the index of each element that is not zero, as a row.
+    Where,
+    /// `list, item`: the list, if its parts along the first axis have the item's shape. If it is `[length, 0]`,
+    /// as many such parts of zeros.
+    FitList,
 
     /// `x`: its shape.
     Shape,
+    /// `a, b`: the shape that these two shapes broadcast to.
+    BroadcastShapes,
     /// `shape, value`.
     Fill,
     /// `x`.
@@ -135,6 +147,17 @@ pub enum Op {
     Gru(Gru),
     /// `offsets, scores, anchors`; gives boxes, classes, scores and their count.
     DetectionPostProcess(Detection),
+    /// `boxes, scores, most, iou_threshold, score_threshold, sigma?`; gives `most` indices, with `sigma` also
+    /// their scores, and then how many of them count.
+    NonMaxSuppression,
+
+    /// `x, lengths`: the Fourier transform of its last two axes, cut or padded to these lengths. It lacks the
+    /// columns that mirror others.
+    Rfft2d,
+    /// `samples [time, channels]`; gives `[channels, frames, frequencies]`.
+    Spectrogram(Spectrogram),
+    /// `spectrogram, sample_rate`; gives `[channels, frames, coefficients]`.
+    Mfcc(Mfcc),
 
     /// No operand; gives the variable's contents.
     ReadVariable(VariableId),
@@ -209,8 +232,48 @@ pub enum BinaryOp {
     Pow,
     Prelu,
     SquaredDifference,
+    /// The square root of the sum of the squares, in double precision.
+    Hypot,
     And,
     Or,
+    /// Bit by bit.
+    Xor,
+    /// The amount is limited to the width of the type.
+    ShiftRight,
+}
+
+/// What a scatter makes of an element and its update, as they are stored. The sum of booleans is their or.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ScatterOp {
+    Replace,
+    Add,
+    Mul,
+    Max,
+    Min,
+}
+
+impl ScatterOp {
+    /// The function of the two, unless it is just the update.
+    pub fn binary(self, dtype: DType) -> Option<BinaryOp> {
+        Some(match self {
+            Self::Replace => return None,
+            Self::Add | Self::Max if dtype == DType::Bool => BinaryOp::Or,
+            Self::Mul | Self::Min if dtype == DType::Bool => BinaryOp::And,
+            Self::Add => BinaryOp::Add { power_of_two: false },
+            Self::Mul => BinaryOp::Mul,
+            Self::Max => BinaryOp::Maximum,
+            Self::Min => BinaryOp::Minimum,
+        })
+    }
+}
+
+/// What becomes of an update whose index is out of range.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outside {
+    Fails,
+    Skipped,
+    /// It fails if the index is too large.
+    SkippedIfNegative,
 }
 
 /// A relation between two elements.
@@ -367,4 +430,24 @@ pub struct Detection {
     pub iou_threshold: f32,
     /// The divisors of the y, x, height and width offsets.
     pub scales: [f32; 4],
+}
+
+/// How audio is cut into frames.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Spectrogram {
+    pub window: usize,
+    pub stride: usize,
+    /// Whether the magnitudes are squared.
+    pub squared: bool,
+}
+
+/// Mel-frequency cepstral coefficients.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Mfcc {
+    /// Where the first band starts, in hertz.
+    pub lowest: u32,
+    /// Where the last band ends.
+    pub highest: u32,
+    pub bands: usize,
+    pub coefficients: usize,
 }

@@ -1,6 +1,6 @@
 //! What each operand of an operator is for.
 
-use crate::op::{Gru, Lstm, Product};
+use crate::op::{Activation, Gru, Lstm, Product};
 use crate::{GraphId, Op, Tensor, TensorType, Value};
 
 /// What is known about an operand.
@@ -31,8 +31,8 @@ impl Op {
         match self {
             Self::Range => true,
             Self::Fill => index == 0,
-            Self::Pad | Self::OneHot { .. } => index == 1,
-            Self::TransposeConv { .. } => index == 2,
+            Self::Pad | Self::OneHot { .. } | Self::Rfft2d => index == 1,
+            Self::TransposeConv { .. } | Self::NonMaxSuppression => index == 2,
             Self::Split
             | Self::SplitSizes
             | Self::Reshape
@@ -54,6 +54,40 @@ impl Op {
             | Self::Resize { .. } => index >= 1,
             _ => false,
         }
+    }
+
+    /// Whether it copies elements without looking at them, and so takes any type.
+    pub fn moves_data(&self) -> bool {
+        matches!(
+            self,
+            Self::Concat { activation: Activation::None, .. }
+                | Self::Stack { .. }
+                | Self::Unstack { .. }
+                | Self::Split
+                | Self::SplitSizes
+                | Self::Reshape
+                | Self::Squeeze { .. }
+                | Self::ExpandDims
+                | Self::Transpose
+                | Self::Slice
+                | Self::StridedSlice(_)
+                | Self::Reverse
+                | Self::Pad
+                | Self::MirrorPad { .. }
+                | Self::Tile
+                | Self::BroadcastTo
+                | Self::SpaceToDepth { .. }
+                | Self::DepthToSpace { .. }
+                | Self::SpaceToBatch
+                | Self::BatchToSpace
+                | Self::Select { .. }
+                | Self::Gather { .. }
+                | Self::GatherNd
+                | Self::UpdateSlice
+                | Self::UpdateAt { .. }
+                | Self::FitList
+                | Self::Fill
+        )
     }
 
     /// Whether the results depend on the operands alone, so that `infer` and `evaluate` apply.

@@ -8,7 +8,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use bytemuck::Pod;
-use half::f16;
+use half::{bf16, f16};
 
 use crate::{ConstantId, DType, TensorType};
 
@@ -27,6 +27,7 @@ macro_rules! elements {
 }
 
 elements!(f32 => F32, f16 => F16, i8 => I8, u8 => U8, i16 => I16, i32 => I32, u32 => U32, i64 => I64);
+elements!(f64 => F64, bf16 => BF16, u16 => U16, [f32; 2] => Complex64);
 
 /// Contents of at most this many bytes are their own identity.
 const SHORT_BYTES: usize = 128;
@@ -178,6 +179,18 @@ impl Tensor {
         if self.ty.dtype == DType::F16 { self.view::<f16>()[index].into() } else { self.view()[index] }
     }
 
+    /// The positions of the elements that are not zero, in a tensor of integers, booleans or real floats.
+    pub fn nonzero(&self) -> impl Iterator<Item = usize> {
+        let sign = if self.ty.dtype.is_float() { 0x80 } else { 0 };
+        let is_zero = move |element: &[u8]| {
+            element
+                .split_last()
+                .is_none_or(|(top, rest)| top & !sign == 0 && rest.iter().all(|&byte| byte == 0))
+        };
+        let elements = self.bytes().chunks_exact(self.ty.dtype.size()).enumerate();
+        elements.filter(move |(_, element)| !is_zero(element)).map(|(position, _)| position)
+    }
+
     /// The elements of an integer or boolean tensor, widened. Other types have none.
     pub fn integers(&self) -> Vec<i64> {
         fn widen<T: Element + Into<i64>>(tensor: &Tensor) -> Vec<i64> {
@@ -187,11 +200,12 @@ impl Tensor {
             DType::I8 => widen::<i8>(self),
             DType::U8 => widen::<u8>(self),
             DType::I16 => widen::<i16>(self),
+            DType::U16 => widen::<u16>(self),
             DType::I32 => widen::<i32>(self),
             DType::U32 => widen::<u32>(self),
             DType::I64 => widen::<i64>(self),
             DType::Bool => self.bytes().iter().map(|&x| i64::from(x != 0)).collect(),
-            DType::F32 | DType::F16 | DType::Opaque => Vec::new(),
+            _ => Vec::new(),
         }
     }
 }

@@ -2,7 +2,9 @@
 
 use std::fmt::{self, Debug, Display, Formatter};
 
-use crate::op::{Activation, BinaryOp, Padding, Product, Rounding, UnaryOp, Window};
+use crate::op::{
+    Activation, BinaryOp, Mfcc, Outside, Padding, Product, Rounding, Spectrogram, UnaryOp, Window,
+};
 use crate::{DType, Graph, Module, Op, Origin, Source, Tensor, ValueId};
 
 /// Constants with more elements are printed without them.
@@ -127,6 +129,9 @@ impl Op {
             Self::MirrorPad { symmetric } => o.flag("symmetric", symmetric),
             Self::SpaceToDepth { block } | Self::DepthToSpace { block } => o.value("block", block),
             Self::Gather { axis, batch_dims } => o.value("axis", axis).unless("batch_dims", batch_dims, 0),
+            Self::Scatter { op, outside } => {
+                o.flag(&variant(&op), true).unless("outside", outside, Outside::Fails)
+            }
             Self::UpdateAt { axis } => o.value("axis", axis),
             Self::Reduce { keep_dims, .. } => o.flag("keep_dims", keep_dims),
             Self::CumSum { exclusive, reverse } => o.flag("exclusive", exclusive).flag("reverse", reverse),
@@ -164,6 +169,12 @@ impl Op {
                 .value("classes", detection.classes)
                 .value("max_detections", detection.max_detections)
                 .flag("regular_nms", detection.regular_nms),
+            Self::Spectrogram(Spectrogram { window, stride, squared }) => {
+                o.value("window", window).value("stride", stride).flag("squared", squared)
+            }
+            Self::Mfcc(Mfcc { lowest, highest, bands, .. }) => {
+                o.value("hertz", lowest..highest).value("bands", bands)
+            }
             Self::ReadVariable(id) | Self::AssignVariable(id) => o.value("variable", id.0),
             Self::If { then, otherwise } => o.value("then", then.0).value("otherwise", otherwise.0),
             Self::While { condition, body } => o.value("condition", condition.0).value("body", body.0),
@@ -192,6 +203,7 @@ fn elements(tensor: &Tensor) -> String {
         _ if tensor.ty().elements() > SHOWN_ELEMENTS => String::new(),
         DType::F32 => format!(" {:?}", tensor.view::<f32>()),
         DType::F16 => format!(" {:?}", tensor.view::<half::f16>()),
+        dtype if dtype.is_float() => String::new(),
         _ => format!(" {:?}", tensor.integers()),
     }
 }

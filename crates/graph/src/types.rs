@@ -34,6 +34,14 @@ pub enum DType {
     I64,
     /// One byte each: zero is false, anything else is true.
     Bool,
+    /// IEEE double precision. It can be cast and moved, but not computed with.
+    F64,
+    /// The upper half of an `F32`. It can be cast and moved, but not computed with.
+    BF16,
+    /// Unsigned 16-bit integers, for casts, moves and operations on bits.
+    U16,
+    /// A real and an imaginary part in single precision, viewed as `[f32; 2]`.
+    Complex64,
     /// A type that a file may name but that cannot be computed with, such as a string.
     Opaque,
 }
@@ -43,15 +51,15 @@ impl DType {
     pub fn size(self) -> usize {
         match self {
             Self::I8 | Self::U8 | Self::Bool | Self::Opaque => 1,
-            Self::F16 | Self::I16 => 2,
+            Self::F16 | Self::BF16 | Self::I16 | Self::U16 => 2,
             Self::F32 | Self::I32 | Self::U32 => 4,
-            Self::I64 => 8,
+            Self::I64 | Self::F64 | Self::Complex64 => 8,
         }
     }
 
-    /// Whether this is `F32` or `F16`.
+    /// Whether this is a real or complex floating-point type.
     pub fn is_float(self) -> bool {
-        matches!(self, Self::F32 | Self::F16)
+        matches!(self, Self::F32 | Self::F16 | Self::F64 | Self::BF16 | Self::Complex64)
     }
 
     /// The least and the greatest value of an integer type.
@@ -60,10 +68,11 @@ impl DType {
             Self::I8 => (i8::MIN.into(), i8::MAX.into()),
             Self::U8 => (0, u8::MAX.into()),
             Self::I16 => (i16::MIN.into(), i16::MAX.into()),
+            Self::U16 => (0, u16::MAX.into()),
             Self::I32 => (i32::MIN.into(), i32::MAX.into()),
             Self::U32 => (0, u32::MAX.into()),
             Self::I64 => (i64::MIN, i64::MAX),
-            Self::F32 | Self::F16 | Self::Bool | Self::Opaque => return None,
+            _ => return None,
         })
     }
 }
@@ -80,6 +89,10 @@ impl fmt::Display for DType {
             Self::U32 => "uint32",
             Self::I64 => "int64",
             Self::Bool => "bool",
+            Self::F64 => "float64",
+            Self::BF16 => "bfloat16",
+            Self::U16 => "uint16",
+            Self::Complex64 => "complex64",
             Self::Opaque => "opaque",
         })
     }

@@ -5,6 +5,9 @@ use crate::{Op, TensorType, geometry};
 /// What a node costs before it touches an element, for each operand and result.
 const OVERHEAD: u64 = 64;
 
+/// The steps for each element of a sort, a heap or a fast transform.
+const LOGARITHM: usize = 32;
+
 /// The elementary steps of a node, to be held against [`Limits::work`](crate::Limits::work).
 /// The types must have been accepted by [`infer`](crate::infer), and have the shapes that it gave.
 pub fn work(op: &Op, operands: &[&TensorType], results: &[&TensorType]) -> u64 {
@@ -39,7 +42,13 @@ pub fn work(op: &Op, operands: &[&TensorType], results: &[&TensorType]) -> u64 {
                 if options.regular_nms { (options.classes, per_class) } else { (1, options.max_detections) };
             product(&[rounds, boxes, kept.min(boxes) + 32])
         }
-        Op::TopK => total(operands).saturating_mul(32),
+        Op::NonMaxSuppression => {
+            let boxes = operands[1].elements();
+            product(&[boxes, written.min(boxes) + LOGARITHM, 4])
+        }
+        Op::Rfft2d | Op::Spectrogram(_) => product(&[written, LOGARITHM]),
+        Op::Mfcc(options) => product(&[written, options.bands]),
+        Op::TopK => total(operands).saturating_mul(LOGARITHM as u64),
         _ => 0,
     };
     // These read no more than they write, however large the operand is.

@@ -36,7 +36,7 @@ macro_rules! stored {
     )*};
 }
 
-stored!(i64: i8, u8, i16, i32, u32, i64);
+stored!(i64: i8, u8, i16, u16, i32, u32, i64);
 stored!(f32: f32);
 
 impl Stored for f16 {
@@ -58,13 +58,13 @@ macro_rules! with_type {
         with_type!(@ $T, $dtype, $body, [F16 => half::f16], f32)
     };
     ($T:ident: integer = $dtype:expr, $body:expr) => {
-        with_type!(@ $T, $dtype, $body, [I8 => i8, I16 => i16, I32 => i32, U32 => u32, I64 => i64], u8)
+        with_type!(@ $T, $dtype, $body, [I8 => i8, I16 => i16, U16 => u16, I32 => i32, U32 => u32, I64 => i64], u8)
     };
     ($T:ident: quantized = $dtype:expr, $body:expr) => {
         with_type!(@ $T, $dtype, $body, [I8 => i8, I16 => i16], u8)
     };
     ($T:ident: bits = $dtype:expr, $body:expr) => {
-        with_type!(@ $T, $dtype, $body, [F16 | I16 => i16, F32 | I32 | U32 => u32, I64 => i64], u8)
+        with_type!(@ $T, $dtype, $body, [F16 | BF16 | I16 | U16 => i16, F32 | I32 | U32 => u32, I64 | F64 | Complex64 => i64], u8)
     };
     (@ $T:ident, $dtype:expr, $body:expr, [$($($variant:ident)|+ => $rust:ty),*], $other:ty) => {
         match $dtype {

@@ -79,12 +79,14 @@ impl Operands<'_> {
             | Op::ZerosLike
             | Op::UpdateSlice
             | Op::UpdateAt { .. }
+            | Op::Scatter { .. }
             | Op::CumSum { .. }
             | Op::Softmax { .. }
             | Op::LogSoftmax
             | Op::L2Normalize => {}
             Op::Binary(..) | Op::Compare(_) => x = broadcast(&x, &self.shape(1)?),
             Op::Select { by_row: false } => x = broadcast(&broadcast(&x, &self.shape(1)?), &self.shape(2)?),
+            Op::Where => x = vec![None, Some(rank)],
             Op::Shape => x = vec![Some(rank)],
             Op::Concat { axis, .. } => {
                 let axis = geometry::axis(axis, rank).ok()?;

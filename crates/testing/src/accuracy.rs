@@ -112,39 +112,8 @@ impl Accuracy {
                 inexact(2000.0, 0.0).filter(|_| e == 0.0 && m <= 8.0)
             }
 
-            _ if moves_data(op) => Some(Self { magnitude: m, error: e }),
+            _ if op.moves_data() || matches!(op, Op::Concat { .. }) => Some(Self { magnitude: m, error: e }),
             _ => exact,
         }
     }
-}
-
-fn moves_data(op: &Op) -> bool {
-    matches!(
-        op,
-        Op::Concat { .. }
-            | Op::Stack { .. }
-            | Op::Unstack { .. }
-            | Op::Split
-            | Op::SplitSizes
-            | Op::Reshape
-            | Op::Squeeze { .. }
-            | Op::ExpandDims
-            | Op::Transpose
-            | Op::Slice
-            | Op::StridedSlice(_)
-            | Op::Reverse
-            | Op::Pad
-            | Op::MirrorPad { .. }
-            | Op::Tile
-            | Op::BroadcastTo
-            | Op::SpaceToDepth { .. }
-            | Op::DepthToSpace { .. }
-            | Op::SpaceToBatch
-            | Op::BatchToSpace
-            | Op::Select { .. }
-            | Op::Gather { .. }
-            | Op::GatherNd
-            | Op::UpdateSlice
-            | Op::UpdateAt { .. }
-    )
 }

@@ -7,13 +7,16 @@ use fusenest_codegen::Declined;
 use fusenest_graph::{DType, Limits, Tensor};
 use fusenest_interpreter::Machine;
 use fusenest_kernel::{Binary, Features, Lane, Level, Target};
-use half::f16;
+use half::{bf16, f16};
 
 use crate::Case;
 use crate::accuracy::ROUNDING;
 
 /// The only reasons for which a small graph may have an operator interpreted.
-const EXCUSES: [&str; 4] = [
+const EXCUSES: [&str; 7] = [
+    "it writes at indices that are computed at run time, or many times at one",
+    "an index is out of range",
+    "a fast transform is no loop nest",
     "its work depends on the data",
     "its axes or offsets are computed at run time",
     "it reads an empty operand",
@@ -203,7 +206,8 @@ fn compare(expected: &Tensor, found: &Tensor, tolerance: f32) -> Result<(), Stri
         return Err(format!("expected {}, found {}", expected.ty(), found.ty()));
     }
     let floats = |tensor: &Tensor| match tensor.ty().dtype {
-        DType::F32 => tensor.view::<f32>().to_vec(),
+        DType::F32 | DType::Complex64 => tensor.view::<f32>().to_vec(),
+        DType::BF16 => tensor.view::<bf16>().iter().map(|x| x.to_f32()).collect(),
         DType::F16 => tensor.view::<f16>().iter().map(|x| x.to_f32()).collect(),
         _ => Vec::new(),
     };
@@ -212,7 +216,13 @@ fn compare(expected: &Tensor, found: &Tensor, tolerance: f32) -> Result<(), Stri
         let is_near = a == b || (a - b).abs() <= tolerance + ROUNDING * a.abs().min(b.abs());
         a.to_bits() == b.to_bits() || (a.is_nan() && b.is_nan()) || (tolerance > 0.0 && is_near)
     };
+    let doubles = |tensor: &Tensor| match tensor.ty().dtype {
+        DType::F64 => tensor.view::<f64>().to_vec(),
+        _ => Vec::new(),
+    };
+    let is_same = |a: f64, b: f64| a.to_bits() == b.to_bits() || (a.is_nan() && b.is_nan());
     first_difference(&floats(expected), &floats(found), is_close)
+        .and(first_difference(&doubles(expected), &doubles(found), is_same))
         .and(first_difference(&expected.integers(), &found.integers(), |a, b| a == b))
         .map_err(|difference| format!("{difference} (tolerance {tolerance})"))
 }

@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 
 use fusenest_graph::{DType, Quantization, Shape, Tensor, TensorType};
-use half::f16;
+use half::{bf16, f16};
 
 use crate::Dice;
 
@@ -138,6 +138,18 @@ impl Dice {
             let floats = (0..count).map(|_| dice.float(style, contents));
             let tensor = match ty.dtype {
                 DType::F32 => Tensor::from_slice(ty.clone(), &floats.collect::<Vec<_>>()),
+                DType::F64 => {
+                    // Most of these lie between two singles.
+                    let doubles =
+                        floats.map(|x| f64::from(x) * if style % 2 == 0 { 1.0 } else { 0.999_999_9 });
+                    Tensor::from_slice(ty.clone(), &doubles.collect::<Vec<_>>())
+                }
+                DType::BF16 => {
+                    Tensor::from_slice(ty.clone(), &floats.map(bf16::from_f32).collect::<Vec<_>>())
+                }
+                DType::Complex64 => {
+                    Tensor::from_slice(ty.clone(), &floats.map(|x| [x, 1.0 - x]).collect::<Vec<_>>())
+                }
                 _ => Tensor::from_slice(ty.clone(), &floats.map(f16::from_f32).collect::<Vec<_>>()),
             };
             return tensor.expect("one float for each element");

@@ -91,7 +91,7 @@ mod tests {
             complete += usize::from(seed < 200 && case.interpret().is_complete());
         }
         assert!(complete > 180, "{complete} of 200 cases run");
-        // All but detection post-processing.
-        assert_eq!(names.len(), 109, "{names:?}");
+        // All but those of detection, audio features, lists and shapes that depend on data.
+        assert_eq!(names.len(), 116, "{names:?}");
     }
 }

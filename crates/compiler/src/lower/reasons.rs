@@ -44,6 +44,14 @@ pub enum Unfused {
 pub enum Unlowered {
     #[error("its work depends on the data")]
     DataDependent,
+    #[error("it writes at indices that are computed at run time, or many times at one")]
+    Scattered,
+    #[error("an index is out of range")]
+    IndexOutOfRange,
+    #[error("a fast transform is no loop nest")]
+    Transform,
+    #[error("it only computes a shape")]
+    ShapeArithmetic,
     #[error("its axes or offsets are computed at run time")]
     ComputedParameters,
     #[error("its weights are in blocks, and are computed at run time")]

@@ -14,6 +14,7 @@ pub use slice::{Span, slice, split_sizes, strided_slice};
 pub use window::{WindowAxis, transposed_window, window};
 
 use crate::error::require;
+use crate::op::Outside;
 use crate::{OpError, Shape};
 
 /// The number of elements of a shape. It saturates.
@@ -155,6 +156,20 @@ pub fn gather_axes(
         "{x:?} and indices {indices:?} do not share {batch_dims} batch axes before axis {gathered}"
     );
     Ok((gathered, batch))
+}
+
+/// Which part of a tensor an `index` into its first axes names, unless that update of a scatter is skipped.
+pub fn scattered_part(index: &[i64], shape: &[usize], outside: Outside) -> Result<Option<usize>, OpError> {
+    let mut part = 0;
+    for (&index, &size) in index.iter().zip(shape) {
+        match outside {
+            _ if (0..size as i64).contains(&index) => part = part * size + index as usize,
+            Outside::Skipped => return Ok(None),
+            Outside::SkippedIfNegative if index < 0 => return Ok(None),
+            _ => return Err(OpError::IndexOutOfRange { index, size }),
+        }
+    }
+    Ok(Some(part))
 }
 
 /// The position of a one-hot axis among those of indices with `rank` axes.

@@ -55,6 +55,8 @@ impl Application<'_> {
             BinaryOp::And | BinaryOp::Or => &[Bool],
             BinaryOp::Pow => &[F32, F16, I32, I64][..],
             BinaryOp::Prelu => REALS,
+            BinaryOp::Hypot => &[F32],
+            BinaryOp::Xor | BinaryOp::ShiftRight => types::INTEGERS,
             _ => NUMBERS,
         };
         types::one_of("the operands", a, allowed)?;
@@ -102,6 +104,22 @@ impl Application<'_> {
         types::keeps(a, self.result())?;
         let values = broadcast(&a.shape, &b.shape)?;
         Ok(broadcast(&condition_shape(&condition.shape, values.len(), by_row), &values)?)
+    }
+
+    pub(super) fn bitcast(&self) -> Rule {
+        let (x, to) = (self.x(), self.result().dtype);
+        require!(x.dtype != Bool && to != Bool, "a boolean has no bits of its own");
+        let mut shape = x.shape.clone();
+        if x.dtype.size() > to.size() {
+            shape.push(x.dtype.size() / to.size());
+        } else if x.dtype.size() < to.size() {
+            let parts = to.size() / x.dtype.size();
+            require!(
+                shape.pop() == Some(parts),
+                "the last axis of {x} must have the {parts} parts of one {to}"
+            );
+        }
+        Ok(shape)
     }
 
     pub(super) fn quantize(&self) -> Rule {

@@ -5,7 +5,7 @@ use super::types::{self, INDICES};
 use super::{Application, Rule, Stop};
 use crate::DType::{F32, I32, I64};
 use crate::error::require;
-use crate::geometry;
+use crate::{MAX_RANK, Shape, geometry};
 
 impl Application<'_> {
     pub(super) fn gather(&self, axis: i32, batch_dims: i32) -> Rule {
@@ -41,6 +41,58 @@ impl Application<'_> {
             update.shape
         );
         Ok(shape.to_vec())
+    }
+
+    pub(super) fn scatter(&self) -> Rule {
+        let (parts, updates) = (self.gather_nd()?, self.ty(2));
+        types::alike(self.x(), updates)?;
+        require!(
+            updates.shape == parts,
+            "the updates must have the shape {parts:?}, not {:?}",
+            updates.shape
+        );
+        Ok(self.x().shape.clone())
+    }
+
+    pub(super) fn nonzero(&self) -> Rule {
+        types::one_of("the result", self.result(), &[I64])?;
+        let x = self.operands[0].contents.ok_or(Stop::Unknown)?;
+        Ok(vec![x.nonzero().count(), x.ty().rank()])
+    }
+
+    pub(super) fn fit_list(&self) -> Rule {
+        let (list, item) = (self.moved()?, self.ty(1));
+        types::alike(self.x(), item)?;
+        let fits = matches!(list, [_, 0]) || list.get(1..) == Some(&item.shape);
+        require!(fits, "an item of shape {:?} does not fit the list {list:?}", item.shape);
+        Ok(inserted(&item.shape, 0, list[0]))
+    }
+
+    pub(super) fn broadcast_shapes(&self) -> Rule {
+        types::one_of("the shapes", self.x(), &[I32, I64])?;
+        types::alike(self.x(), self.ty(1))?;
+        self.moved()?;
+        let ([a], [b]) = (self.sizes(0, "a shape")?, self.sizes(1, "a shape")?);
+        require!(a.max(b) <= MAX_RANK, "rank {} is above the limit of {MAX_RANK}", a.max(b));
+        Ok(vec![a.max(b)])
+    }
+
+    pub(super) fn suppression(&self) -> Rule<Vec<Shape>> {
+        let ([boxes, corners], is_soft) = (self.sizes(0, "the boxes")?, self.operands.len() == 6);
+        require!(corners == 4, "a box has 4 coordinates, not {corners}");
+        require!(self.sizes(1, "the scores")? == [boxes], "each of the {boxes} boxes needs one score");
+        let names = ["the boxes", "the scores", "", "the IoU threshold", "the score threshold", "sigma"];
+        for index in (0..self.operands.len()).filter(|&index| index != 2) {
+            types::one_of(names[index], self.ty(index), &[F32])?;
+            if index > 2 {
+                self.holds(index, names[index], 1)?;
+            }
+        }
+        let wanted: &[_] = if is_soft { &[I32, F32, I32] } else { &[I32, I32] };
+        let declared = self.results.iter().map(|result| result.dtype);
+        require!(declared.eq(wanted.iter().copied()), "its results must be of the types {wanted:?}");
+        let most = geometry::sizes(&[self.scalar(2, "the most boxes")?])?;
+        Ok([vec![most; wanted.len() - 1], vec![Shape::new()]].concat())
     }
 
     pub(super) fn shape(&self) -> Rule {

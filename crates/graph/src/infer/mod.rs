@@ -6,6 +6,7 @@
 //! - no product of a shape's sizes overflows, even where another size is zero;
 //! - the functions of [`geometry`] and [`quant`](crate::quant) succeed on it.
 
+mod audio;
 mod elementwise;
 mod indexing;
 mod movement;
@@ -17,7 +18,7 @@ mod types;
 use std::ops::RangeInclusive;
 
 use crate::error::require;
-use crate::{DType, MAX_RANK, Op, OpError, Operand, Shape, TensorType, geometry};
+use crate::{MAX_RANK, Op, OpError, Operand, Shape, TensorType, geometry};
 
 /// No tensor has more elements, whatever the limits. Index arithmetic relies on it.
 const MAX_ELEMENTS: u64 = 1 << 40;
@@ -80,14 +81,8 @@ impl Application<'_> {
             };
             return Err(OpError::Invalid(format!("it has {count} {what} and needs {wanted}")));
         }
-        if self
-            .operands
-            .iter()
-            .map(|operand| operand.ty)
-            .chain(self.results.iter().copied())
-            .any(|ty| ty.dtype == DType::Opaque)
-        {
-            return Err(OpError::Unsupported("a tensor has an element type that is not supported".into()));
+        for ty in self.operands.iter().map(|operand| operand.ty).chain(self.results.iter().copied()) {
+            types::is_taken_by(self.op, ty.dtype)?;
         }
         for (index, Operand { ty, .. }) in self.operands.iter().enumerate() {
             check_shape(&ty.shape)?;
@@ -110,6 +105,7 @@ impl Application<'_> {
             Op::AddN => self.add_n(),
             Op::Select { by_row } => self.select(by_row),
             Op::Cast => Ok(self.x().shape.clone()),
+            Op::Bitcast => self.bitcast(),
             Op::Quantize => self.quantize(),
             Op::Dequantize => self.dequantize(),
 
@@ -138,7 +134,11 @@ impl Application<'_> {
             Op::GatherNd => self.gather_nd(),
             Op::UpdateSlice => self.update(None),
             Op::UpdateAt { axis } => self.update(Some(axis)),
+            Op::Scatter { .. } => self.scatter(),
+            Op::Where => self.nonzero(),
+            Op::FitList => self.fit_list(),
             Op::Shape => self.shape(),
+            Op::BroadcastShapes => self.broadcast_shapes(),
             Op::Fill => self.fill(),
             Op::ZerosLike => Ok(self.moved()?.to_vec()),
             Op::Range => self.range(),
@@ -167,6 +167,11 @@ impl Application<'_> {
             Op::Svdf { rank, .. } => return self.svdf(rank),
             Op::Gru(ref gru) => self.gru(gru),
             Op::DetectionPostProcess(ref detection) => return self.detection(detection),
+            Op::NonMaxSuppression => return self.suppression(),
+
+            Op::Rfft2d => self.rfft(),
+            Op::Spectrogram(options) => self.spectrogram(options),
+            Op::Mfcc(options) => self.mfcc(options),
 
             Op::ReadVariable(_)
             | Op::AssignVariable(_)
@@ -241,6 +246,9 @@ fn arity(op: &Op) -> (RangeInclusive<usize>, RangeInclusive<usize>) {
         Op::AddN | Op::Concat { .. } | Op::Stack { .. } => 1..=usize::MAX,
         Op::Unary(_)
         | Op::Cast
+        | Op::Bitcast
+        | Op::Where
+        | Op::Spectrogram(_)
         | Op::Quantize
         | Op::Dequantize
         | Op::Unstack { .. }
@@ -261,11 +269,13 @@ fn arity(op: &Op) -> (RangeInclusive<usize>, RangeInclusive<usize>) {
         | Op::BatchToSpace
         | Op::UpdateSlice
         | Op::UpdateAt { .. }
+        | Op::Scatter { .. }
         | Op::Range
         | Op::DetectionPostProcess(_) => 3..=3,
         Op::TransposeConv { .. } | Op::BlockwiseFullyConnected { .. } => 3..=4,
         Op::StridedSlice(_) | Op::OneHot { .. } => 4..=4,
         Op::Svdf { .. } => 4..=5,
+        Op::NonMaxSuppression => 5..=6,
         Op::Lstm(lstm) => listed(lstm.present),
         Op::Gru(gru) => listed(gru.present),
         _ if op.is_pure() => 2..=2,
@@ -275,6 +285,7 @@ fn arity(op: &Op) -> (RangeInclusive<usize>, RangeInclusive<usize>) {
         Op::Unstack { .. } => 0..=usize::MAX,
         Op::Split | Op::SplitSizes => 1..=usize::MAX,
         Op::TopK | Op::Svdf { .. } => 2..=2,
+        Op::NonMaxSuppression => 2..=3,
         Op::Lstm(_) => 3..=3,
         Op::DetectionPostProcess(_) => 4..=4,
         _ => 1..=1,

@@ -2,15 +2,31 @@
 
 use crate::DType::{self, F16, F32, I8, I16, I32, I64, U8, U32};
 use crate::error::require;
-use crate::{OpError, Quantization, TensorType};
+use crate::{Op, OpError, Quantization, TensorType};
 
 pub const FLOATS: &[DType] = &[F32, F16];
 pub const QUANTIZED: &[DType] = &[I8, U8, I16];
 pub const REALS: &[DType] = &[F32, F16, I8, U8, I16];
 pub const NUMBERS: &[DType] = &[F32, F16, I8, U8, I16, I32, U32, I64];
+pub const INTEGERS: &[DType] = &[I8, U8, I16, DType::U16, I32, U32, I64];
 pub const INDICES: &[DType] = &[I16, I32, I64];
 
 type Checked = Result<(), OpError>;
+
+/// Refuses the types that are not computed with, except where they are only moved or converted.
+pub fn is_taken_by(op: &Op, dtype: DType) -> Checked {
+    let knows_its_types =
+        matches!(op, Op::Cast | Op::Bitcast | Op::Shape | Op::ZerosLike | Op::Rfft2d | Op::Binary(..));
+    match dtype {
+        DType::Opaque => {
+            Err(OpError::Unsupported("a tensor has an element type that is not supported".into()))
+        }
+        DType::F64 | DType::BF16 | DType::U16 | DType::Complex64 if !op.moves_data() && !knows_its_types => {
+            Err(OpError::Unsupported(format!("it does not take {dtype}")))
+        }
+        _ => Ok(()),
+    }
+}
 
 pub fn one_of(what: &str, ty: &TensorType, allowed: &[DType]) -> Checked {
     if allowed.contains(&ty.dtype) {

@@ -39,6 +39,11 @@ pub fn binary(op: BinaryOp, activation: Activation, a: &Tensor, b: &Tensor, out:
         with_type!(T: float = dtype, zip::<T, T, T>(a, b, out, |a, b| float::clamp(float::binary(op, a, b), bounds)));
         return Ok(());
     }
+    if op == BinaryOp::ShiftRight {
+        let most = 8 * dtype.size() as i64 - 1;
+        with_type!(T: integer = dtype, zip::<T, T, T>(a, b, out, |a, b| a >> b.clamp(0, most)));
+        return Ok(());
+    }
     let mut defined = true;
     let mut checked = |result: Option<i64>| {
         defined &= result.is_some();
@@ -72,7 +77,7 @@ pub fn binary(op: BinaryOp, activation: Activation, a: &Tensor, b: &Tensor, out:
 
 /// On stored values. The result wraps, and is `None` where there is none.
 #[inline]
-fn plain(op: BinaryOp, a: i64, b: i64) -> Option<i64> {
+pub fn plain(op: BinaryOp, a: i64, b: i64) -> Option<i64> {
     let divided = || (b != 0).then(|| (a.wrapping_div(b), a.wrapping_rem(b)));
     let floored =
         || {
@@ -92,6 +97,8 @@ fn plain(op: BinaryOp, a: i64, b: i64) -> Option<i64> {
         BinaryOp::Pow => a.wrapping_pow(b.try_into().ok()?),
         BinaryOp::Prelu => a.wrapping_mul(if a < 0 { b } else { 1 }),
         BinaryOp::SquaredDifference => a.wrapping_sub(b).wrapping_pow(2),
+        BinaryOp::Hypot | BinaryOp::ShiftRight => unreachable!("`binary` does {op:?} itself"),
+        BinaryOp::Xor => a ^ b,
         BinaryOp::And => (a != 0 && b != 0).into(),
         BinaryOp::Or => (a != 0 || b != 0).into(),
     })

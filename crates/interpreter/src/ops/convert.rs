@@ -1,31 +1,60 @@
 //! Changes of the element type or of its quantization.
 
 use fusenest_graph::quant::{self, Requantize};
-use fusenest_graph::{DType, Quantization, Tensor, geometry};
+use fusenest_graph::{DType, OpError, Quantization, Tensor, geometry};
+use half::bf16;
 
-use crate::elements::{Outcome, Stored, floats, integers, map, store_floats, store_integers, with_type};
+use crate::elements::{
+    Outcome, Stored, collect, floats, integers, map, store_floats, store_integers, with_type,
+};
 
-/// Floats truncate and saturate to integers, with NaN giving 0. Integers wrap.
+/// Floats truncate and saturate to integers, with NaN giving 0. Integers wrap. A complex number gives its real part.
 pub fn cast(x: &Tensor, out: &mut Tensor) -> Outcome {
-    let target = out.ty().dtype;
-    if x.ty().dtype.is_float() {
-        let x = floats(x)?;
+    let (source, target) = (x.ty().dtype, out.ty().dtype);
+    if source == DType::Complex64 && target == source {
+        out.bytes_mut().copy_from_slice(x.bytes());
+    } else if source.is_float() {
+        let x = doubles(x)?.into_iter();
         match target.integer_range() {
-            Some((least, greatest)) => {
-                store_integers(out, x.iter().map(|&x| (x as i64).clamp(least, greatest)))
-            }
-            None if target == DType::Bool => store_integers(out, x.iter().map(|&x| (x != 0.0).into())),
-            None => store_floats(out, x.iter().copied()),
+            Some((least, greatest)) => store_integers(out, x.map(|x| (x as i64).clamp(least, greatest))),
+            None if target == DType::Bool => store_integers(out, x.map(|x| (x != 0.0).into())),
+            None if target == DType::F64 => store_doubles(out, x),
+            None => store_singles(out, x.map(|x| x as f32)),
         }
-    } else if target.is_float() {
-        store_floats(out, integers(x)?.into_iter().map(|x| x as f32));
     } else {
-        store_integers(
-            out,
-            integers(x)?.into_iter().map(|x| if target == DType::Bool { (x != 0).into() } else { x }),
-        );
+        let x = integers(x)?.into_iter();
+        match target {
+            DType::Bool => store_integers(out, x.map(|x| (x != 0).into())),
+            DType::F64 => store_doubles(out, x.map(|x| x as f64)),
+            _ if target.is_float() => store_singles(out, x.map(|x| x as f32)),
+            _ => store_integers(out, x),
+        }
     }
     Ok(())
+}
+
+/// The real parts of any floats.
+fn doubles(x: &Tensor) -> Result<Vec<f64>, OpError> {
+    let count = x.ty().elements();
+    match x.ty().dtype {
+        DType::F64 => collect(count, x.view::<f64>().iter().copied()),
+        DType::BF16 => collect(count, x.view::<bf16>().iter().map(|x| x.to_f64())),
+        DType::Complex64 => collect(count, x.view::<[f32; 2]>().iter().map(|&[real, _]| real.into())),
+        _ => collect(count, floats(x)?.iter().map(|&x| x.into())),
+    }
+}
+
+fn store_doubles(out: &mut Tensor, values: impl Iterator<Item = f64>) {
+    out.view_mut().iter_mut().zip(values).for_each(|(out, x)| *out = x);
+}
+
+/// Into any floats but doubles.
+fn store_singles(out: &mut Tensor, values: impl Iterator<Item = f32>) {
+    match out.ty().dtype {
+        DType::BF16 => out.view_mut().iter_mut().zip(values).for_each(|(out, x)| *out = bf16::from_f32(x)),
+        DType::Complex64 => out.view_mut().iter_mut().zip(values).for_each(|(out, x)| *out = [x, 0.0]),
+        _ => store_floats(out, values),
+    }
 }
 
 /// Writes a function of each element and of the scale and zero point that hold for it.

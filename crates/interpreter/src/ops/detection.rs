@@ -6,7 +6,7 @@ use fusenest_graph::{OpError, Tensor};
 use crate::elements::{Outcome, collect, floats, store_floats};
 
 /// The top, left, bottom and right edges.
-type Edges = [f32; 4];
+pub type Edges = [f32; 4];
 
 #[derive(Clone, Copy)]
 struct Candidate {
@@ -97,7 +97,7 @@ fn suppress(
 }
 
 /// The area of the intersection over that of the union.
-fn overlap(a: Edges, b: Edges) -> f32 {
+pub fn overlap(a: Edges, b: Edges) -> f32 {
     let area = |edges: Edges| (edges[2] - edges[0]) * (edges[3] - edges[1]);
     if area(a) <= 0.0 || area(b) <= 0.0 {
         return 0.0;

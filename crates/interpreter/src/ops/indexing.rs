@@ -2,9 +2,11 @@
 
 use std::iter::successors;
 
-use fusenest_graph::{DType, OpError, Tensor, geometry};
+use fusenest_graph::op::{BinaryOp, Outside, ScatterOp};
+use fusenest_graph::{DType, Element, OpError, Tensor, float, geometry};
 
-use crate::elements::{Outcome, integers, store_floats, store_integers, with_type};
+use super::binary::plain;
+use crate::elements::{Outcome, Stored, integers, store_floats, store_integers, with_type};
 use crate::layout;
 
 fn checked(index: i64, size: usize) -> Result<usize, OpError> {
@@ -54,6 +56,53 @@ pub fn update_at(x: &Tensor, update: &Tensor, axis: usize, index: i64, out: &mut
         .map_err(|_| OpError::IndexOutOfRange { index, size })?;
     out.bytes_mut().copy_from_slice(x.bytes());
     layout::write(update, out, std::iter::repeat_n(0, axis).chain([start]));
+    Ok(())
+}
+
+pub fn scatter(op: ScatterOp, outside: Outside, operands: &[&Tensor], out: &mut Tensor) -> Outcome {
+    /// Combines the parts of `out` with their updates, one by one.
+    fn apply<T: Element>(
+        outside: Outside,
+        [indices, updates]: [&Tensor; 2],
+        out: &mut Tensor,
+        combine: impl Fn(T, T) -> T,
+    ) -> Outcome {
+        let (shape, depth) = (out.shape().to_vec(), indices.shape()[indices.ty().rank() - 1]);
+        let (indices, len, out) =
+            (integers(indices)?, geometry::elements(&shape[depth..]), out.view_mut::<T>());
+        for (entry, update) in updates.view::<T>().chunks(len).enumerate() {
+            if let Some(part) = geometry::scattered_part(&indices[entry * depth..][..depth], &shape, outside)?
+            {
+                out[part * len..].iter_mut().zip(update).for_each(|(old, &new)| *old = combine(*old, new));
+            }
+        }
+        Ok(())
+    }
+
+    let (dtype, rest) = (out.ty().dtype, [operands[1], operands[2]]);
+    out.bytes_mut().copy_from_slice(operands[0].bytes());
+    match op.binary(dtype) {
+        None => with_type!(T: bits = dtype, apply::<T>(outside, rest, out, |_, new| new)),
+        // Apart from the others, so that the commonest form is a vector loop.
+        Some(BinaryOp::Add { .. }) if dtype == DType::F32 => apply::<f32>(outside, rest, out, |a, b| a + b),
+        Some(op) if dtype.is_float() => with_type!(T: float = dtype, {
+            apply::<T>(outside, rest, out, |a, b| T::from_wide(float::binary(op, a.to_wide(), b.to_wide())))
+        }),
+        Some(op) => with_type!(T: integer = dtype, {
+            apply::<T>(outside, rest, out, |a, b| T::from_wide(plain(op, a.to_wide(), b.to_wide()).unwrap_or(0)))
+        }),
+    }
+}
+
+pub fn nonzero(x: &Tensor, out: &mut Tensor) {
+    let axes = Vec::from_iter(geometry::strides(x.shape()).into_iter().zip(x.shape()));
+    let index = |position: usize| axes.iter().map(move |&(stride, size)| (position / stride % size) as i64);
+    store_integers(out, x.nonzero().flat_map(index));
+}
+
+pub fn broadcast_shapes(a: &[i64], b: &[i64], out: &mut Tensor) -> Outcome {
+    let shape = geometry::broadcast(&geometry::sizes(a)?, &geometry::sizes(b)?)?;
+    store_integers(out, shape.into_iter().map(|size| size as i64));
     Ok(())
 }
 

@@ -1,5 +1,6 @@
 //! The operators. Each function gets checked operands, and results that have their shapes and are zeroed.
 
+mod audio;
 mod binary;
 mod blockwise;
 mod convert;
@@ -12,6 +13,7 @@ mod product;
 mod recurrent;
 mod reduce;
 mod rows;
+mod suppression;
 mod unary;
 
 use std::cmp::Ordering;
@@ -33,8 +35,13 @@ pub fn evaluate(
     let results: Vec<_> = declared.iter().zip(shapes).map(|(ty, shape)| ty.with_shape(shape)).collect();
     charge(op, &types(operands), &results.iter().collect::<Vec<_>>(), budget)?;
 
-    if matches!(op, Op::Reshape | Op::Squeeze { .. } | Op::ExpandDims) {
-        return Ok(results.into_iter().filter_map(|ty| operands[0].reinterpreted(ty)).collect());
+    let is_fitted_list = *op == Op::FitList && operands[0].shape() == results[0].shape;
+    if is_fitted_list || matches!(op, Op::Reshape | Op::Squeeze { .. } | Op::ExpandDims | Op::Bitcast) {
+        let bytes = results[0].bytes();
+        return results
+            .into_iter()
+            .map(|ty| operands[0].reinterpreted(ty).ok_or(OpError::OutOfMemory { bytes }))
+            .collect();
     }
     let mut results = results.into_iter().map(zeroed).collect::<Result<Vec<_>, _>>()?;
     if results.iter().any(|result| result.ty().elements() > 0) {
@@ -56,7 +63,18 @@ fn charge(op: &Op, operands: &[&TensorType], results: &[&TensorType], budget: &m
     // Some operators work on wider copies of their tensors.
     let widened = |ty: &TensorType| ty.elements().saturating_mul(size_of::<i64>());
     let copies = match op {
-        Op::Gather { .. } | Op::GatherNd => widened(operands[1]),
+        Op::Gather { .. } | Op::GatherNd | Op::Scatter { .. } => widened(operands[1]),
+        Op::NonMaxSuppression => 2 * widened(operands[0]),
+        // One transform's signal, spectrum, factors and scratch, in complex doubles.
+        Op::Rfft2d | Op::Spectrogram(_) => {
+            let (rows, bins) = geometry::matrix(&results[0].shape, false);
+            (if *op == Op::Rfft2d { rows + 8 } else { 8 })
+                .saturating_mul(bins)
+                .saturating_mul(2 * size_of::<f64>())
+        }
+        Op::Mfcc(options) => {
+            options.bands.saturating_mul(options.coefficients + 1).saturating_mul(size_of::<f64>())
+        }
         Op::Cast | Op::Compare(_) | Op::AddN | Op::OneHot { .. } | Op::ArgMax | Op::ArgMin | Op::TopK => {
             total(operands, widened)
         }
@@ -107,9 +125,12 @@ fn run(op: &Op, operands: &[&Tensor], results: &mut [Tensor]) -> Outcome {
         Op::GatherNd => indexing::gather_nd(x, operands[1], out)?,
         Op::UpdateSlice => indexing::update_slice(x, operands[1], &parameter(2), out),
         Op::UpdateAt { axis } => indexing::update_at(x, operands[1], axis, parameter(2)[0], out)?,
+        Op::Scatter { op, outside } => indexing::scatter(op, outside, operands, out)?,
+        Op::Where => indexing::nonzero(x, out),
+        Op::BroadcastShapes => indexing::broadcast_shapes(&parameter(0), &parameter(1), out)?,
         Op::Shape => store_integers(out, x.shape().iter().map(|&size| size as i64)),
         Op::Fill => layout::broadcast(operands[1], out),
-        Op::ZerosLike => {}
+        Op::ZerosLike | Op::FitList => {}
         Op::Range => indexing::range(x, operands[2], out),
         Op::OneHot { axis } => indexing::one_hot(x, axis, operands[2], operands[3], out)?,
 
@@ -141,8 +162,14 @@ fn run(op: &Op, operands: &[&Tensor], results: &mut [Tensor]) -> Outcome {
         }
         Op::Gru(ref options) => recurrent::gru(options, operands, out)?,
         Op::DetectionPostProcess(ref options) => detection::post_process(options, operands, results)?,
+        Op::NonMaxSuppression => suppression::suppress(operands, results)?,
+
+        Op::Rfft2d => audio::rfft(x, &parameter(1), out)?,
+        Op::Spectrogram(options) => audio::spectrogram(options, x, out)?,
+        Op::Mfcc(options) => audio::mfcc(options, x, parameter(1)[0], out)?,
 
         Op::Reshape
+        | Op::Bitcast
         | Op::Squeeze { .. }
         | Op::ExpandDims
         | Op::ReadVariable(_)

@@ -2,7 +2,9 @@
 
 use std::iter::zip;
 
-use fusenest_graph::{DType, Graph, GraphId, Op, Origin, Source, Value, ValueId};
+use fusenest_graph::{
+    DType, Graph, GraphId, Op, OpError, Origin, Source, Tensor, TensorType, Value, ValueId,
+};
 
 use super::Specializer;
 use crate::Error;
@@ -48,7 +50,7 @@ impl Specializer<'_> {
         &mut self,
         condition: GraphId,
         body: GraphId,
-        site: Site,
+        mut site: Site,
         graph: &mut Graph,
     ) -> Result<Vec<ValueId>, Error> {
         let mut arguments = values(graph, &site.operands);
@@ -64,9 +66,17 @@ impl Specializer<'_> {
 
         let mut body = loop {
             let attempt = self.callee(body, &arguments)?;
-            let widened =
-                carried.iter().filter(|&&at| widen(&mut arguments[at], &attempt[attempt.outputs[at]]));
-            if widened.count() == 0 {
+            let mut has_changed = false;
+            for (&at, &input) in zip(&carried, attempt.inputs()) {
+                if let Some(fitted) = fitted_list(&attempt, input) {
+                    let list = self.zeros(fitted, site.origin, graph)?;
+                    take_shape(&mut arguments[at], &graph[list]);
+                    (site.operands[at], has_changed) = (list, true);
+                } else {
+                    has_changed |= widen(&mut arguments[at], &attempt[attempt.outputs[at]]);
+                }
+            }
+            if !has_changed {
                 break attempt;
             }
         };
@@ -106,6 +116,18 @@ impl Specializer<'_> {
         self.check_arguments(id, &values(graph, &site.operands), site)?;
         self.check_results(id, &site.results, site)?;
         self.inline(id, &site.operands, site, graph)
+    }
+
+    fn zeros(&mut self, ty: &TensorType, origin: Origin, graph: &mut Graph) -> Result<ValueId, Error> {
+        let sizes = Vec::from_iter(ty.shape.iter().map(|&size| size as i64));
+        let sizes = Tensor::from_slice(TensorType::new(DType::I64, [sizes.len()]), &sizes);
+        let operands = [sizes, Tensor::zeroed(ty.with_shape([])).ok()].map(|contents| {
+            contents.map(|contents| graph.add_constant(Value::new("", contents.ty().clone()), contents))
+        });
+        let [Some(sizes), Some(zero)] = operands else {
+            return Err(OpError::OutOfMemory { bytes: ty.bytes() }.at(origin).into());
+        };
+        self.inference.step(&Op::Fill, &[sizes, zero], ty.dtype, origin, graph)
     }
 
     /// An initializer that only assigns constants becomes the variables' initial contents.
@@ -224,6 +246,17 @@ impl Specializer<'_> {
 
 fn values(graph: &Graph, ids: &[ValueId]) -> Vec<Value> {
     ids.iter().map(|&id| graph[id].clone()).collect()
+}
+
+/// If a loop's `body` gives the items of the list at `input` their shape: the type that it then has. The loop
+/// can as well start from zeros of that type, so that the shape stays static.
+fn fitted_list(body: &Graph, input: ValueId) -> Option<&TensorType> {
+    if !matches!(body[input].ty.shape[..], [_, 0]) {
+        return None;
+    }
+    let fit = body.nodes().find(|node| node.op == Op::FitList && node.inputs.first() == Some(&input))?;
+    let fitted = &body[*fit.outputs.first()?].ty;
+    (!body.has_dynamic_shape(fit) && fitted.shape != body[input].ty.shape).then_some(fitted)
 }
 
 fn take_shape(value: &mut Value, from: &Value) {

@@ -1,6 +1,6 @@
 //! Operators that pick, repeat or rearrange elements.
 
-use fusenest_graph::op::ResizeOp;
+use fusenest_graph::op::{Outside, ResizeOp, ScatterOp};
 use fusenest_graph::{DType, Op, Shape, TensorType, ValueId};
 
 use super::Recipe;
@@ -13,6 +13,8 @@ pub const RECIPES: &[Recipe] = &[
     gather,
     gather,
     gather_nd,
+    scatter,
+    scatter,
     update_slice,
     update_at,
     moving_slice,
@@ -51,6 +53,17 @@ fn gather_nd(d: &mut Draft) -> Option<ValueId> {
     let shape = [d.dice.shape(0..=2, 20), vec![depth]].concat();
     let indices = indices(d, shape, *ty.shape[..depth].iter().min()?);
     d.apply(Op::GatherNd, &[x, indices], ty)
+}
+
+fn scatter(d: &mut Draft) -> Option<ValueId> {
+    use ScatterOp::{Add, Max, Min, Mul, Replace};
+    let (x, ty) = d.subject(ALL, 1..=6);
+    let (depth, entries) = (d.dice.within(1..=ty.rank()), d.dice.shape(0..=2, 20));
+    let outside = d.dice.pick(&[Outside::Fails, Outside::Skipped, Outside::SkippedIfNegative]);
+    let op = Op::Scatter { op: d.dice.pick(&[Replace, Add, Mul, Max, Min]), outside };
+    let indices = indices(d, [&entries[..], &[depth]].concat(), *ty.shape[..depth].iter().min()?);
+    let updates = d.exactly(ty.with_shape([&entries, &ty.shape[depth..]].concat()));
+    d.apply(op, &[x, indices, updates], ty)
 }
 
 fn update_slice(d: &mut Draft) -> Option<ValueId> {

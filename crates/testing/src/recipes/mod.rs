@@ -1,6 +1,7 @@
 //! How to propose each operator.
 
 mod basic;
+mod bits;
 mod control;
 mod elementwise;
 mod indexing;
@@ -29,9 +30,11 @@ pub enum Family {
     Layers,
     /// Functions of one or two elements, comparisons, select and cast.
     Elementwise,
+    /// Operations on bits, Fourier transforms, and casts of the rarer types.
+    Bits,
     /// Reductions, arg-min and arg-max, running sums, top-k and normalizations.
     Reductions,
-    /// Gathers, updates, resizes, tiling and the moves between space, depth and batch.
+    /// Gathers, scatters, updates, resizes, tiling and the moves between space, depth and batch.
     Indexing,
     /// LSTM, GRU and SVDF.
     Recurrent,
@@ -46,6 +49,7 @@ impl Family {
         Self::Movement,
         Self::Layers,
         Self::Elementwise,
+        Self::Bits,
         Self::Reductions,
         Self::Indexing,
         Self::Recurrent,
@@ -58,6 +62,7 @@ impl Family {
             Self::Movement => movement::RECIPES,
             Self::Layers => layers::RECIPES,
             Self::Elementwise => elementwise::RECIPES,
+            Self::Bits => bits::RECIPES,
             Self::Reductions => reduction::RECIPES,
             Self::Indexing => indexing::RECIPES,
             Self::Recurrent => recurrent::RECIPES,

@@ -27,7 +27,8 @@ impl Draw {
     }
 
     pub fn dtype(&mut self) -> DType {
-        self.pick(&[F32, F32, F16, I8, I8, U8, I16, I16, I32, U32, I64, Bool])
+        let usual = self.pick(&[F32, F32, F16, I8, I8, U8, I16, I16, I32, U32, I64, Bool]);
+        self.or(usual, &[DType::F64, DType::BF16, DType::U16, DType::Complex64])
     }
 
     pub fn size(&mut self) -> usize {

@@ -2,8 +2,8 @@
 
 use fusenest_graph::DType::{self, Bool, F32, I8, I16, I32, I64, U8};
 use fusenest_graph::op::{
-    BinaryOp, CellActivation, Comparison, Detection, Gru, Lstm, PoolOp, Product, ReduceOp, ResizeOp,
-    Rounding, SliceMasks, UnaryOp,
+    BinaryOp, CellActivation, Comparison, Detection, Gru, Lstm, Mfcc, Outside, PoolOp, Product, ReduceOp,
+    ResizeOp, Rounding, ScatterOp, SliceMasks, Spectrogram, UnaryOp,
 };
 use fusenest_graph::{Op, Shape, Tensor};
 
@@ -15,10 +15,11 @@ type Node = (Op, Vec<Tensor>, Vec<DType>);
 pub fn any(d: &mut Draw) -> Node {
     let (t, rank) = (d.dtype(), d.pick(&[1, 2, 3, 4, 4]));
     let shape: Shape = (0..rank).map(|_| d.size().min(7)).collect();
-    match d.below(4) {
-        0 => elementwise(d, t, &shape),
-        1 => movement(d, t, &shape),
-        2 => reduction(d, t, &shape),
+    match d.below(9) {
+        0 | 1 => elementwise(d, t, &shape),
+        2 | 3 => movement(d, t, &shape),
+        4 | 5 => reduction(d, t, &shape),
+        6 => search_or_spectrum(d, t, &shape),
         _ => weighted(d),
     }
 }
@@ -54,6 +55,9 @@ fn elementwise(d: &mut Draw, t: DType, shape: &[usize]) -> Node {
         Prelu,
         SquaredDifference,
         And,
+        Hypot,
+        Xor,
+        ShiftRight,
     ];
     let (a, b) = (d.tensor(t, shape), d.tensor(t, &shape[shape.len() / 2..]));
     match d.below(12) {
@@ -62,7 +66,7 @@ fn elementwise(d: &mut Draw, t: DType, shape: &[usize]) -> Node {
         7 => (Op::Compare(d.pick(&[Comparison::Equal, Comparison::Less])), vec![a, b], vec![Bool]),
         8 => (Op::Select { by_row: d.flag() }, vec![d.tensor(Bool, &shape[..1]), a, b], vec![t]),
         9 => (Op::AddN, vec![a, b], vec![t]),
-        _ => (d.pick(&[Op::Cast, Op::Quantize, Op::Dequantize]), vec![a], vec![other]),
+        _ => (d.pick(&[Op::Cast, Op::Bitcast, Op::Quantize, Op::Dequantize]), vec![a], vec![other]),
     }
 }
 
@@ -105,6 +109,35 @@ fn movement(d: &mut Draw, t: DType, shape: &[usize]) -> Node {
         _ => (Op::ExpandDims, &[&[]], 1),
     };
     (op, [x].into_iter().chain(parameters.iter().map(|shape| d.small(shape))).collect(), vec![t; results])
+}
+
+fn search_or_spectrum(d: &mut Draw, t: DType, shape: &[usize]) -> Node {
+    let (x, [a, b, c]) = (d.tensor(t, shape), [0; 3].map(|_| d.size()));
+    match d.below(8) {
+        0 => (Op::Where, vec![x], vec![I64]),
+        1 => {
+            let op = d.pick(&[ScatterOp::Replace, ScatterOp::Add, ScatterOp::Mul, ScatterOp::Max]);
+            let outside = d.pick(&[Outside::Fails, Outside::Skipped, Outside::SkippedIfNegative]);
+            (Op::Scatter { op, outside }, vec![x, d.small(&[shape[0], 1]), d.tensor(t, shape)], vec![t])
+        }
+        2 => (Op::FitList, vec![x, d.tensor(t, &shape[1..])], vec![t]),
+        3 => (Op::BroadcastShapes, vec![d.small(&[a]), d.small(&[b])], vec![I64]),
+        4 => {
+            let mut operands = vec![d.tensor(F32, &[a, 4]), d.tensor(F32, &[a]), d.small(&[])];
+            operands.extend([0; 3].map(|_| d.tensor(F32, &[])));
+            (Op::NonMaxSuppression, operands, vec![I32, F32, I32])
+        }
+        5 => (Op::Rfft2d, vec![d.tensor(F32, shape), d.small(&[2])], vec![DType::Complex64]),
+        6 => {
+            let op = Op::Spectrogram(Spectrogram { window: a, stride: b, squared: d.flag() });
+            (op, vec![d.tensor(F32, &[9, c])], vec![F32])
+        }
+        _ => {
+            let [lowest, highest] = [0, 40].map(|usual| d.or(usual, &[0, 1, u32::MAX]));
+            let op = Op::Mfcc(Mfcc { lowest, highest, bands: a, coefficients: b });
+            (op, vec![d.tensor(F32, &[1, 2, c]), d.tensor(I32, &[])], vec![F32])
+        }
+    }
 }
 
 fn reduction(d: &mut Draw, t: DType, shape: &[usize]) -> Node {

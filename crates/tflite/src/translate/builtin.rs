@@ -12,10 +12,17 @@ use crate::file::schema::type_name;
 impl Builder<'_, '_> {
     /// Adds the nodes for an operator. Here stand those whose operands are not simply the file's.
     pub(super) fn builtin(&mut self, operator: &Operator) -> Result<(), Refusal> {
+        if let Some(outcome) = self.composed(operator) {
+            return outcome;
+        }
         let (op, inputs) = match operator.code.name {
             "CUSTOM" if operator.code.custom_name == compressed::OPERATOR_NAME => {
                 return self.decode(operator);
             }
+            "GATHER" if self.tensor(operator.output()?)?.widened_type().is_some() => {
+                return self.gather_narrow(operator);
+            }
+            "PADV2" => (Op::Pad, self.operands(operator.given_inputs())?),
             "CUSTOM" => self.custom(operator)?,
             "IF" | "WHILE" | "CALL_ONCE" | "STABLEHLO_COMPOSITE" => return self.call(operator),
             "VAR_HANDLE" => return self.variable_handle(operator),
@@ -50,6 +57,15 @@ impl Builder<'_, '_> {
         };
         self.check_usable(&operator.outputs)?;
         Ok(self.add_node(op, inputs, &operator.outputs)?)
+    }
+
+    /// What is gathered from a constant of int4 has a byte for each element, as the constant has.
+    fn gather_narrow(&mut self, operator: &Operator) -> Result<(), Refusal> {
+        let (operands, output) = (self.operands(&operator.inputs)?, operator.output()?);
+        let (tensor, mut result) = (self.tensor(output)?, self.tensor(output)?.value());
+        result.ty.dtype = tensor.widened_type().unwrap_or(result.ty.dtype);
+        let gathered = self.graph.add_node(plain(operator)?, operands, vec![result], self.origin)[0];
+        Ok(self.write(output, Slot::Value(gathered))?)
     }
 
     /// The shape is the second input if that is a vector, and else an option.
@@ -152,11 +168,15 @@ fn plain(operator: &Operator) -> Result<Op, Refusal> {
         "FLOOR_MOD" => binary(BinaryOp::FloorMod),
         "LOGICAL_AND" => binary(BinaryOp::And),
         "LOGICAL_OR" => binary(BinaryOp::Or),
-        "MAXIMUM" => binary(BinaryOp::Maximum),
-        "MINIMUM" => binary(BinaryOp::Minimum),
+        "MAXIMUM" | "STABLEHLO_MAXIMUM" => binary(BinaryOp::Maximum),
+        "MINIMUM" | "STABLEHLO_MINIMUM" => binary(BinaryOp::Minimum),
         "POW" => binary(BinaryOp::Pow),
         "PRELU" => binary(BinaryOp::Prelu),
         "SQUARED_DIFFERENCE" => binary(BinaryOp::SquaredDifference),
+        "BITWISE_XOR" => binary(BinaryOp::Xor),
+        "RIGHT_SHIFT" => binary(BinaryOp::ShiftRight),
+        "STABLEHLO_ADD" => binary(BinaryOp::Add { power_of_two: false }),
+        "STABLEHLO_MULTIPLY" => binary(BinaryOp::Mul),
         "ADD_N" => Op::AddN,
 
         "EQUAL" => Op::Compare(Comparison::Equal),
@@ -168,6 +188,7 @@ fn plain(operator: &Operator) -> Result<Op, Refusal> {
         "SELECT" => Op::Select { by_row: true },
         "SELECT_V2" => Op::Select { by_row: false },
         "CAST" => Op::Cast,
+        "BITCAST" => Op::Bitcast,
         "QUANTIZE" => Op::Quantize,
         "DEQUANTIZE" => Op::Dequantize,
 
@@ -204,7 +225,7 @@ fn plain(operator: &Operator) -> Result<Op, Refusal> {
             end_is_offset: operator.get(strided_slice::END_IS_OFFSET)?,
         }),
         "REVERSE_V2" => Op::Reverse,
-        "PAD" | "PADV2" => Op::Pad,
+        "PAD" => Op::Pad,
         "MIRROR_PAD" => Op::MirrorPad { symmetric: operator.get(mirror_pad::SYMMETRIC)? },
         "TILE" => Op::Tile,
         "BROADCAST_TO" => Op::BroadcastTo,
@@ -222,6 +243,8 @@ fn plain(operator: &Operator) -> Result<Op, Refusal> {
         "GATHER_ND" => Op::GatherNd,
         "DYNAMIC_UPDATE_SLICE" => Op::UpdateSlice,
 
+        "WHERE" => Op::Where,
+        "BROADCAST_ARGS" => Op::BroadcastShapes,
         "FILL" => Op::Fill,
         "ZEROS_LIKE" => Op::ZerosLike,
         "RANGE" => Op::Range,
@@ -259,6 +282,8 @@ fn plain(operator: &Operator) -> Result<Op, Refusal> {
             align_corners: operator.get(resize_nearest::ALIGN_CORNERS)?,
             half_pixel_centers: operator.get(resize_nearest::HALF_PIXEL_CENTERS)?,
         },
+        "NON_MAX_SUPPRESSION_V4" | "NON_MAX_SUPPRESSION_V5" => Op::NonMaxSuppression,
+        "RFFT2D" => Op::Rfft2d,
         _ => return Err(Refusal::Unsupported(None)),
     })
 }

@@ -6,9 +6,10 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use fusenest_graph::{DType, GraphId, Op, TensorType, ValueId, Variable, VariableId};
+use fusenest_graph::{DType, Graph, GraphId, Op, TensorType, ValueId, Variable, VariableId};
 use rustc_hash::FxHashMap;
 
+use super::Progress;
 use super::operator::{Operator, Refusal};
 use super::subgraph::{Builder, Slot};
 use super::tensors::Declaration;
@@ -32,12 +33,15 @@ impl Instance {
     }
 }
 
-/// The graphs of the module: each subgraph as it stands, then those with handles for arguments.
+/// The graphs of the module: each subgraph as it stands, then those with handles for arguments and the loops of
+/// composed operators.
 #[derive(Default)]
 pub(super) struct Instances {
     subgraphs: usize,
     with_handles: FxHashMap<(usize, Handles), GraphId>,
     waiting: VecDeque<Instance>,
+    /// One that waits is empty.
+    graphs: Vec<Graph>,
 }
 
 impl Instances {
@@ -47,15 +51,26 @@ impl Instances {
             subgraphs,
             with_handles: FxHashMap::default(),
             waiting: (0..subgraphs).map(instance).collect(),
+            graphs: vec![Graph::default(); subgraphs],
         }
-    }
-
-    pub fn len(&self) -> usize {
-        self.subgraphs + self.with_handles.len()
     }
 
     pub fn next(&mut self) -> Option<Instance> {
         self.waiting.pop_front()
+    }
+
+    pub fn finish(&mut self, instance: &Instance, graph: Graph) {
+        self.graphs[instance.id.0] = graph;
+    }
+
+    /// Adds a graph that the file does not have.
+    pub fn add(&mut self, graph: Graph) -> GraphId {
+        self.graphs.push(graph);
+        GraphId(self.graphs.len() - 1)
+    }
+
+    pub fn into_graphs(self) -> Vec<Graph> {
+        self.graphs
     }
 
     fn request(&mut self, subgraph: i32, handles: &Handles) -> Result<GraphId, Refusal> {
@@ -68,8 +83,9 @@ impl Instances {
         if handles.is_empty() {
             return Ok(GraphId(subgraph));
         }
-        let id = GraphId(self.len());
+        let id = GraphId(self.graphs.len());
         Ok(*self.with_handles.entry((subgraph, handles.clone())).or_insert_with(|| {
+            self.graphs.push(Graph::default());
             self.waiting.push_back(Instance { id, subgraph, handles: handles.clone() });
             id
         }))
@@ -172,17 +188,39 @@ impl Builder<'_, '_> {
                 None => outputs.push(index),
             }
         }
-        self.check_usable(&outputs)?;
+        let mut results = Vec::new();
+        for (position, &index) in outputs.iter().enumerate() {
+            let (tensor, mut result) = (self.tensor(index)?, self.tensor(index)?.value());
+            match operands.get(position) {
+                Some(&list) if tensor.is_list() && name == "WHILE" => {
+                    result.ty.dtype = self.graph[list].ty.dtype
+                }
+                _ => self.check_usable(&[index])?,
+            }
+            results.push(result);
+        }
+        let mut lists = Vec::new();
+        for (position, &index) in operator.inputs.iter().skip(leading).enumerate() {
+            if self.tensor(index)?.is_list() {
+                let list = self.read(index)?;
+                lists.push((position, self.graph[list].ty.dtype));
+            }
+        }
 
-        let instances = &mut self.progress.instances;
-        let mut callee = |field| instances.request(operator.get(field)?, &handles);
+        let Progress { instances, list_types, .. } = self.progress;
+        let mut callee = |field| {
+            let subgraph = operator.get(field)?;
+            list_types.extend(lists.iter().map(|&(position, dtype)| ((subgraph as usize, position), dtype)));
+            instances.request(subgraph, &handles)
+        };
         let op = match name {
             "IF" => Op::If { then: callee(r#if::THEN)?, otherwise: callee(r#if::ELSE)? },
             "WHILE" => Op::While { condition: callee(r#while::CONDITION)?, body: callee(r#while::BODY)? },
             "CALL_ONCE" => Op::CallOnce(callee(call_once::INITIALIZER)?),
             _ => Op::Call(callee(composite::DECOMPOSITION)?),
         };
-        self.add_node(op, operands, &outputs)?;
+        let results = self.graph.add_node(op, operands, results, self.origin);
+        outputs.iter().zip(results).try_for_each(|(&index, value)| self.write(index, Slot::Value(value)))?;
         Ok(returned
             .into_iter()
             .try_for_each(|(index, variable)| self.write(index, Slot::Handle(variable)))?)

@@ -1,6 +1,6 @@
 //! The custom operators that common models have.
 
-use fusenest_graph::op::{Activation, BinaryOp, Detection, Padding, Product, Window};
+use fusenest_graph::op::{Activation, BinaryOp, Detection, Mfcc, Padding, Product, Spectrogram, Window};
 use fusenest_graph::{Op, ValueId};
 
 use super::operator::{Operator, Refusal, positive};
@@ -9,15 +9,24 @@ use crate::error::Result;
 use crate::file::schema::operator;
 use crate::file::{Scalar, flex};
 
-impl Builder<'_, '_> {
-    pub(super) fn custom(&mut self, operator: &Operator) -> Result<(Op, Vec<ValueId>), Refusal> {
+impl<'a> Builder<'a, '_> {
+    pub(super) fn custom_options<'o>(&self, operator: &Operator<'o>) -> Result<&'o [u8]>
+    where
+        'a: 'o,
+    {
         let table = operator.table;
-        let options = match table.get::<u64>(operator::CUSTOM_OPTIONS_OFFSET)? {
-            0 | 1 => table.bytes(operator::CUSTOM_OPTIONS)?,
-            offset => self.model.file.range(offset, table.get(operator::CUSTOM_OPTIONS_SIZE)?)?,
-        };
+        match table.get::<u64>(operator::CUSTOM_OPTIONS_OFFSET)? {
+            0 | 1 => table.bytes(operator::CUSTOM_OPTIONS),
+            offset => self.model.file.range(offset, table.get(operator::CUSTOM_OPTIONS_SIZE)?),
+        }
+    }
+
+    pub(super) fn custom(&mut self, operator: &Operator) -> Result<(Op, Vec<ValueId>), Refusal> {
+        let options = self.custom_options(operator)?;
         match operator.code.custom_name.as_str() {
             "TFLite_Detection_PostProcess" => Ok((detection(options)?, self.operands(&operator.inputs)?)),
+            "AudioSpectrogram" => Ok((spectrogram(options)?, self.operands(&operator.inputs)?)),
+            "Mfcc" => Ok((mfcc(options)?, self.operands(&operator.inputs)?)),
             "Convolution2DTransposeBias" => self.transpose_conv_bias(operator, options),
             "edgetpu-custom-op" => Err(Refusal::unsupported(
                 "the model is compiled for an Edge TPU; use the file that edgetpu_compiler was given",
@@ -79,19 +88,62 @@ impl Builder<'_, '_> {
     }
 }
 
+/// A custom operator's options, by name.
+struct Named<'a>(flex::Map<'a>);
+
+impl<'a> Named<'a> {
+    fn parse(options: &'a [u8]) -> Result<Self, Refusal> {
+        flex::Map::parse(options)
+            .map(Self)
+            .ok_or_else(|| Refusal::invalid("its options are no FlexBuffer map"))
+    }
+
+    fn number(&self, name: &str) -> Result<f64, Refusal> {
+        self.0.get(name).ok_or_else(|| Refusal::invalid(format!("its option {name} is missing")))
+    }
+
+    fn count(&self, name: &str) -> Result<usize, Refusal> {
+        Ok(positive(self.number(name)? as i32, name)?)
+    }
+
+    fn flag(&self, name: &str) -> bool {
+        self.0.get(name).is_some_and(|flag| flag != 0.0)
+    }
+}
+
+fn spectrogram(options: &[u8]) -> Result<Op, Refusal> {
+    let options = Named::parse(options)?;
+    let (window, stride) = (options.count("window_size")?, options.count("stride")?);
+    Ok(Op::Spectrogram(Spectrogram { window, stride, squared: options.flag("magnitude_squared") }))
+}
+
+fn mfcc(options: &[u8]) -> Result<Op, Refusal> {
+    let options = Named::parse(options)?;
+    // LiteRT reads whole hertz.
+    let hertz = |name| match options.number(name)? {
+        hertz if hertz >= 0.0 => Ok(hertz as u32),
+        hertz => Err(Refusal::invalid(format!("its option {name} is {hertz}"))),
+    };
+    Ok(Op::Mfcc(Mfcc {
+        lowest: hertz("lower_frequency_limit")?,
+        highest: hertz("upper_frequency_limit")?,
+        bands: options.count("filterbank_channel_count")?,
+        coefficients: options.count("dct_coefficient_count")?,
+    }))
+}
+
 fn detection(options: &[u8]) -> Result<Op, Refusal> {
-    let map =
-        flex::Map::parse(options).ok_or_else(|| Refusal::invalid("its options are no FlexBuffer map"))?;
-    let number =
-        |name| map.get(name).ok_or_else(|| Refusal::invalid(format!("its option {name} is missing")));
-    let real = |name| number(name).map(|number| number as f32);
-    let count = |name| Ok::<_, Refusal>(positive(number(name)? as i32, name)?);
+    let options = Named::parse(options)?;
+    let (real, count) = (|name| options.number(name).map(|number| number as f32), |name| options.count(name));
     Ok(Op::DetectionPostProcess(Detection {
         max_detections: count("max_detections")?,
         max_classes_per_detection: count("max_classes_per_detection")?,
-        detections_per_class: map.get("detections_per_class").map_or(100, |count| count as u32 as usize),
+        detections_per_class: options
+            .0
+            .get("detections_per_class")
+            .map_or(100, |count| count as u32 as usize),
         classes: count("num_classes")?,
-        regular_nms: map.get("use_regular_nms").is_some_and(|flag| flag != 0.0),
+        regular_nms: options.flag("use_regular_nms"),
         score_threshold: real("nms_score_threshold")?,
         iou_threshold: real("nms_iou_threshold")?,
         scales: [real("y_scale")?, real("x_scale")?, real("h_scale")?, real("w_scale")?],

@@ -2,6 +2,7 @@
 
 mod blockwise;
 mod builtin;
+mod compose;
 mod compressed;
 mod constants;
 mod control;
@@ -14,8 +15,9 @@ mod sparse;
 mod subgraph;
 mod tensors;
 
-use fusenest_graph::{Graph, Limits, Module, SharedBytes};
+use fusenest_graph::{Limits, Module, SharedBytes};
 
+use self::compose::ListTypes;
 use self::constants::Constants;
 use self::control::{Instances, Variables};
 use self::operator::{Code, Operator};
@@ -47,6 +49,7 @@ struct Progress {
     constants: Constants,
     variables: Variables,
     instances: Instances,
+    list_types: ListTypes,
     operators: usize,
 }
 
@@ -85,11 +88,11 @@ pub(crate) fn model<'a>(
         instances: Instances::new(model.subgraphs.len()),
         ..Progress::default()
     };
-    let mut graphs = Vec::new();
     while let Some(instance) = progress.instances.next() {
-        graphs.resize_with(progress.instances.len(), Graph::default);
-        graphs[instance.id.0] = Builder::new(&model, &mut progress, &instance).translate()?;
+        let graph = Builder::new(&model, &mut progress, &instance).translate()?;
+        progress.instances.finish(&instance, graph);
     }
+    let graphs = progress.instances.into_graphs();
     let signatures = signatures::read(&model, root.tables(model::SIGNATURES)?, &graphs)?;
     let declared = |subgraph: Subgraph| subgraph.tensors.into_iter().map(|tensor| tensor.public).collect();
     Ok(Imported {

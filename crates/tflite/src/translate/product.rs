@@ -5,6 +5,7 @@ use fusenest_graph::{DType, Numerics, Op, Quantization, ValueId};
 
 use super::operator::{Operator, Refusal};
 use super::subgraph::Builder;
+use crate::container::Format;
 use crate::file::options::{batch_matmul, conv, depthwise_conv, fully_connected, transpose_conv};
 use crate::file::schema::type_name;
 
@@ -21,6 +22,7 @@ impl Builder<'_, '_> {
             (_, inputs) => inputs.to_vec(),
         };
         let mut operands = self.operands(&inputs)?;
+        self.sign_hybrid_weights(&mut operands);
         if name != "BATCH_MATMUL"
             && let Some(weights) = operands.get_mut(1)
         {
@@ -37,6 +39,25 @@ impl Builder<'_, '_> {
             }
         }
         Ok((op, operands))
+    }
+
+    /// The first converters wrote the int8 weights for float data as uint8, and LiteRT reads them as signed.
+    pub(super) fn sign_hybrid_weights(&mut self, operands: &mut [ValueId]) {
+        let [x, others @ ..] = operands else { return };
+        if self.model.format != Format::Tflite || self.graph[*x].ty.dtype != DType::F32 {
+            return;
+        }
+        for operand in others {
+            let (value, mut ty) = (&self.graph[*operand], self.graph[*operand].ty.clone());
+            if ty.dtype == DType::U8 && ty.quantization.as_ref().is_some_and(|own| own.axis().is_none()) {
+                ty.dtype = DType::I8;
+                ty.quantization = Some(Quantization::per_tensor(ty.scale(), 0));
+                *operand = match value.constant().and_then(|contents| contents.reinterpreted(ty.clone())) {
+                    Some(contents) => self.graph.add_constant(value.clone(), contents),
+                    None => self.step(Op::Bitcast, &[*operand], ty),
+                };
+            }
+        }
     }
 
     /// Runtimes apply the weights' scales to the output channels, whichever axis the file names.

@@ -6,43 +6,77 @@ use fusenest_graph::{Op, Value, ValueId};
 use super::operator::{Operator, Refusal, TANH};
 use super::subgraph::{Builder, Slot};
 use crate::error::Result;
-use crate::file::options::{circle_gru, sequence_lstm, svdf};
+use crate::file::options::{Field, circle_gru, sequence_lstm, svdf};
 use crate::file::schema::operator;
 
+/// The options that both forms of the LSTM have.
+pub(super) struct LstmFields {
+    pub activation: Field<i8>,
+    pub cell_clip: Field<f32>,
+    pub projection_clip: Field<f32>,
+    pub asymmetric_inputs: Field<bool>,
+}
+
 /// The positions of an LSTM's output state and cell state among its inputs.
-const LSTM_STATE: std::ops::Range<usize> = 18..20;
+pub(super) const LSTM_STATE: std::ops::Range<usize> = 18..20;
+
+impl Operator<'_> {
+    pub(super) fn cell_activation(&self, field: Field<i8>) -> Result<CellActivation, Refusal> {
+        Ok(match self.get(field)? {
+            TANH => CellActivation::Tanh,
+            _ => CellActivation::Clamp(self.activation(field)?),
+        })
+    }
+}
 
 impl Builder<'_, '_> {
     pub(super) fn lstm(&mut self, operator: &Operator) -> Result<(), Refusal> {
+        use sequence_lstm::*;
+        if operator.get(DIAGONAL_RECURRENT_WEIGHTS)? {
+            return Err(Refusal::unsupported("its recurrent weights are diagonal"));
+        }
+        let fields = LstmFields {
+            activation: ACTIVATION,
+            cell_clip: CELL_CLIP,
+            projection_clip: PROJECTION_CLIP,
+            asymmetric_inputs: ASYMMETRIC_INPUTS,
+        };
+        let (op, operands) = self.lstm_node(operator, fields, operator.get(TIME_MAJOR)?)?;
+        self.add_stateful_operator(op, operands, operator.output()?, &operator.inputs[LSTM_STATE])
+    }
+
+    pub(super) fn lstm_node(
+        &mut self,
+        operator: &Operator,
+        fields: LstmFields,
+        time_major: bool,
+    ) -> Result<(Op, Vec<ValueId>), Refusal> {
         let count = operator.inputs.len();
         if count != 20 && count != 24 {
             return Err(Refusal::invalid(format!("takes 20 or 24 inputs, not {count}")));
         }
-        if operator.get(sequence_lstm::DIAGONAL_RECURRENT_WEIGHTS)? {
-            return Err(Refusal::unsupported("its recurrent weights are diagonal"));
-        }
-        let activation = match operator.get(sequence_lstm::ACTIVATION)? {
-            TANH => CellActivation::Tanh,
-            _ => CellActivation::Clamp(operator.activation(sequence_lstm::ACTIVATION)?),
-        };
         let intermediates =
             operator.table.numbers::<i32>(operator::INTERMEDIATES)?.into_iter().map(|index| {
                 let ty = &self.tensor(index)?.public.ty;
                 Ok((ty.scale(), ty.zero_point()))
             });
-        let intermediates = intermediates.collect::<Result<_>>()?;
-        let (present, operands) = self.present_operands(&operator.inputs)?;
+        let intermediates: Vec<_> = intermediates.collect::<Result<_>>()?;
+        if intermediates.len() == 12 {
+            return Err(Refusal::unsupported("its gates are computed in 8 bits"));
+        }
+        let (present, mut operands) = self.present_operands(&operator.inputs)?;
+        self.sign_hybrid_weights(&mut operands);
         let lstm = Lstm {
             present,
-            activation,
-            cell_clip: operator.get(sequence_lstm::CELL_CLIP)?,
-            projection_clip: operator.get(sequence_lstm::PROJECTION_CLIP)?,
-            time_major: operator.get(sequence_lstm::TIME_MAJOR)?,
-            asymmetric_inputs: operator.get(sequence_lstm::ASYMMETRIC_INPUTS)?,
+            activation: operator.cell_activation(fields.activation)?,
+            cell_clip: operator.get(fields.cell_clip)?,
+            projection_clip: operator.get(fields.projection_clip)?,
+            time_major,
+            asymmetric_inputs: operator.get(fields.asymmetric_inputs)?,
             intermediates,
             micro: false,
         };
-        self.add_stateful(Op::Lstm(lstm), operands, operator.output()?, &operator.inputs[LSTM_STATE])
+        Ok((Op::Lstm(lstm), operands))
     }
 
     pub(super) fn svdf(&mut self, operator: &Operator) -> Result<(), Refusal> {
@@ -53,8 +87,9 @@ impl Builder<'_, '_> {
         };
         let [x, feature_weights, time_weights, bias, state] = operator.exactly()?;
         let inputs = [x, feature_weights, time_weights, state, bias];
-        let operands = self.operands(&inputs[..if bias == -1 { 4 } else { 5 }])?;
-        self.add_stateful(op, operands, operator.output()?, &[state])
+        let mut operands = self.operands(&inputs[..if bias == -1 { 4 } else { 5 }])?;
+        self.sign_hybrid_weights(&mut operands);
+        self.add_stateful_operator(op, operands, operator.output()?, &[state])
     }
 
     pub(super) fn gru(&mut self, operator: &Operator) -> Result<(Op, Vec<ValueId>), Refusal> {
@@ -80,8 +115,8 @@ impl Builder<'_, '_> {
         Ok((present, self.operands(&given)?))
     }
 
-    /// Adds a node that gives `output` and then each of the `states`, which persist if they are variables.
-    fn add_stateful(
+    /// As [`add_stateful`](Self::add_stateful), where the first result is the tensor at `output`.
+    fn add_stateful_operator(
         &mut self,
         op: Op,
         operands: Vec<ValueId>,
@@ -89,7 +124,19 @@ impl Builder<'_, '_> {
         states: &[i32],
     ) -> Result<(), Refusal> {
         self.check_usable(&[output])?;
-        let mut results = vec![self.tensor(output)?.value()];
+        let result = self.add_stateful(op, operands, self.tensor(output)?.value(), states)?;
+        Ok(self.write(output, Slot::Value(result))?)
+    }
+
+    /// Adds a node that gives `first` and then each of the `states`, which persist if they are variables.
+    pub(super) fn add_stateful(
+        &mut self,
+        op: Op,
+        operands: Vec<ValueId>,
+        first: Value,
+        states: &[i32],
+    ) -> Result<ValueId, Refusal> {
+        let mut results = vec![first];
         for &state in states {
             results.push(Value { file_index: None, ..self.tensor(state)?.value() });
         }
@@ -99,6 +146,6 @@ impl Builder<'_, '_> {
                 self.write(state, Slot::Value(next))?;
             }
         }
-        Ok(self.write(output, Slot::Value(results[0]))?)
+        Ok(results[0])
     }
 }

@@ -50,7 +50,12 @@ impl<'a, 'p> Builder<'a, 'p> {
             let tensor = self.tensor(index)?;
             self.slots[tensor.index] = match self.instance.handle(position) {
                 Some(variable) => Slot::Handle(variable),
-                None => Slot::Value(self.graph.add_input(tensor.value())),
+                None => {
+                    let mut input = tensor.value();
+                    let items = self.progress.list_types.get(&(self.instance.subgraph, position));
+                    input.ty.dtype = *items.filter(|_| tensor.is_list()).unwrap_or(&input.ty.dtype);
+                    Slot::Value(self.graph.add_input(input))
+                }
             };
         }
         if self.model.format == Format::Circle && table.get::<u8>(subgraph::CIRCLE_DATA_FORMAT)? != 0 {
@@ -127,10 +132,15 @@ impl<'a, 'p> Builder<'a, 'p> {
     }
 
     pub fn check_usable(&self, indices: &[i32]) -> Result<(), Refusal> {
-        indices.iter().try_for_each(|&index| match self.tensor(index)?.obstacle() {
-            Some(reason) => Err(Refusal::Unsupported(Some(reason))),
-            None => Ok(()),
-        })
+        for &index in indices {
+            let tensor = self.tensor(index)?;
+            // A list, or what is gathered from int4, has been given a type that can be computed with.
+            let has_type = matches!(self.slots[tensor.index], Slot::Value(id) if self.graph[id].ty.dtype != DType::Opaque);
+            if let Some(reason) = tensor.obstacle().filter(|_| !has_type) {
+                return Err(Refusal::Unsupported(Some(reason)));
+            }
+        }
+        Ok(())
     }
 
     pub fn contents(&mut self, tensor: &Declaration) -> Result<Tensor> {

@@ -73,6 +73,17 @@ impl Declaration<'_> {
             || matches!(self.encoding, Encoding::ForeignStorage(_))
     }
 
+    pub fn is_list(&self) -> bool {
+        self.encoding == Encoding::ForeignType("variant")
+    }
+
+    /// The type whose elements hold its own, if these are narrower than a byte and it is no constant.
+    pub fn widened_type(&self) -> Option<DType> {
+        let Encoding::ForeignType(name) = self.encoding else { return None };
+        let (dtype, encoding) = element_type(name, true);
+        matches!(encoding, Encoding::Packed { .. }).then_some(dtype)
+    }
+
     pub fn is_handle(&self) -> bool {
         self.encoding == Encoding::ForeignType("resource")
     }
@@ -134,7 +145,9 @@ impl<'a> Declarer<'a> {
             _ => Ok(None),
         };
         // Converters leave parameters on float tensors, where they mean nothing.
-        if dtype.integer_range().is_some() {
+        if dtype.integer_range().is_some()
+            || matches!(encoding, Encoding::ForeignType("int4" | "uint4" | "int2"))
+        {
             ty.quantization = quantization.clone()?;
         }
         let quantization = quantization.unwrap_or_default();
@@ -207,6 +220,10 @@ fn element_type(name: &'static str, is_constant: bool) -> (DType, Encoding) {
         "uint32" => DType::U32,
         "int64" => DType::I64,
         "bool" => DType::Bool,
+        "float64" => DType::F64,
+        "bfloat16" => DType::BF16,
+        "uint16" => DType::U16,
+        "complex64" => DType::Complex64,
         "int4" if is_constant => return (DType::I8, Encoding::Packed { bits: 4 }),
         "uint4" if is_constant => return (DType::U8, Encoding::Packed { bits: 4 }),
         "int2" if is_constant => return (DType::I8, Encoding::Packed { bits: 2 }),

@@ -1,6 +1,7 @@
 //! Imports files that are written on the spot.
 
 mod bundles;
+mod composed;
 mod compressed;
 mod files;
 mod operators;

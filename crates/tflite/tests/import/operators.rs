@@ -32,7 +32,7 @@ fn the_code_may_stand_in_either_field() {
     };
     assert_eq!(name(table([(0, Byte(28))]), "TFL3"), "tanh");
     assert_eq!(name(builtin(158), "TFL3"), "sign");
-    assert_eq!(name(table([(0, Byte(-2))]), "CIR0"), r#"unsupported<name="INSTANCE_NORM">"#);
+    assert_eq!(name(table([(0, Byte(-4))]), "CIR0"), r#"unsupported<name="BCQ_GATHER">"#);
     assert_eq!(name(builtin(9999), "TFL3"), r#"unsupported<name="BUILTIN_9999">"#);
     assert_eq!(name(custom("MyBlur"), "TFL3"), r#"unsupported<name="MyBlur">"#);
 }
@@ -75,10 +75,10 @@ fn the_scales_of_weights_run_along_the_output_channels() {
 
 #[test]
 fn a_foreign_type_leaves_the_model_inspectable() {
-    let model = single(builtin(53), vec![tensor(F32, &[2]), tensor(F64, &[2])], operator(0, &[0], &[1]));
+    let model = single(builtin(53), vec![tensor(F32, &[2]), tensor(U64, &[2])], operator(0, &[0], &[1]));
     let graph = &imported(&model).module.graphs[0];
     let op = format!("{:?}", graph.nodes().next().unwrap().op);
-    assert_eq!(op, r#"Unsupported { name: "CAST", reason: Some("tensor 1 has type float64") }"#);
+    assert_eq!(op, r#"Unsupported { name: "CAST", reason: Some("tensor 1 has type uint64") }"#);
 }
 
 #[test]

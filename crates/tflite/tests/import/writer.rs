@@ -98,7 +98,7 @@ pub const I64: i8 = 4;
 pub const BOOL: i8 = 6;
 pub const I16: i8 = 7;
 pub const I8: i8 = 9;
-pub const F64: i8 = 10;
+pub const U64: i8 = 12;
 pub const RESOURCE: i8 = 13;
 pub const I4: i8 = 17;
 

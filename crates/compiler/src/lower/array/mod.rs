@@ -34,16 +34,17 @@ pub(super) use storage::SMALL_IMAGE;
 
 use crate::loops::{Access, Body, BufferId, Range, Scope};
 
-/// The type that holds an element. A float16 travels as its bits.
+/// The type that holds an element. Floats of 16 bits and complex numbers travel as their bits.
 pub(super) fn lane_of(dtype: DType) -> Lane {
     match dtype {
         DType::F32 => Lane::F32,
-        DType::F16 => Lane::U16,
+        DType::F64 => Lane::F64,
+        DType::F16 | DType::BF16 | DType::U16 => Lane::U16,
         DType::I8 => Lane::I8,
         DType::I16 => Lane::I16,
         DType::I32 => Lane::I32,
         DType::U32 => Lane::U32,
-        DType::I64 => Lane::I64,
+        DType::I64 | DType::Complex64 => Lane::I64,
         _ => Lane::U8,
     }
 }

@@ -14,7 +14,7 @@ use crate::lower::array::{Array, ArrayBuilder};
 /// Below this many elements, proving a formula for a sum takes longer than it could save.
 const WORTH_A_PROOF: usize = 256;
 
-fn float_function<'a>(op: BinaryOp, a: Expr<'a>, b: Expr<'a>) -> Expr<'a> {
+pub(super) fn float_function<'a>(op: BinaryOp, a: Expr<'a>, b: Expr<'a>) -> Expr<'a> {
     match op {
         BinaryOp::Add { .. } => a + b,
         BinaryOp::Sub { .. } => a - b,
@@ -27,7 +27,13 @@ fn float_function<'a>(op: BinaryOp, a: Expr<'a>, b: Expr<'a>) -> Expr<'a> {
         BinaryOp::SquaredDifference => (a - b) * (a - b),
         BinaryOp::FloorMod => float::floor_mod(a, b),
         BinaryOp::Pow => float::pow(a, b),
-        BinaryOp::And | BinaryOp::Or => unreachable!("the shape rules take booleans only"),
+        BinaryOp::Hypot => {
+            let (a, b) = (a.cast(Lane::F64), b.cast(Lane::F64));
+            (a * a + b * b).unary(Unary::Sqrt).cast(Lane::F32)
+        }
+        BinaryOp::And | BinaryOp::Or | BinaryOp::Xor | BinaryOp::ShiftRight => {
+            unreachable!("the shape rules take no floats")
+        }
     }
 }
 
@@ -40,8 +46,17 @@ fn power<'a>(base: Expr<'a>, exponent: Expr<'a>) -> Expr<'a> {
     result.unless(exponent.lt(0) | exponent.gt(most), Fault::OutsideDomain)
 }
 
+/// With a step for each bit that the amount can have.
+fn shift_right<'a>(x: Expr<'a>, amount: Expr<'a>, width: u32) -> Expr<'a> {
+    let amount = amount.max(0).min(i64::from(width) - 1);
+    if let Some(known) = amount.literal() {
+        return x >> known as u32;
+    }
+    (0..width.ilog2()).fold(x, |x, bit| (amount & (1 << bit)).eq(0).select(x, x >> (1 << bit)))
+}
+
 /// On stored integers. The result wraps.
-fn integer_function<'a>(op: BinaryOp, a: Expr<'a>, b: Expr<'a>) -> Expr<'a> {
+pub(super) fn integer_function<'a>(op: BinaryOp, a: Expr<'a>, b: Expr<'a>) -> Expr<'a> {
     let lane = a.lane();
     let work = if lane.size() < 4 { Lane::I32 } else { lane };
     match op {
@@ -55,6 +70,9 @@ fn integer_function<'a>(op: BinaryOp, a: Expr<'a>, b: Expr<'a>) -> Expr<'a> {
         BinaryOp::Prelu => a.lt(0).select(integer_function(BinaryOp::Mul, a, b), a),
         BinaryOp::SquaredDifference => integer_function(BinaryOp::Mul, a - b, a - b),
         BinaryOp::Pow => power(a, b),
+        BinaryOp::Xor => a ^ b,
+        BinaryOp::ShiftRight => shift_right(a.cast(work), b.cast(work), lane.bits()).cast(lane),
+        BinaryOp::Hypot => unreachable!("the shape rules take floats only"),
         BinaryOp::Div | BinaryOp::FloorDiv | BinaryOp::FloorMod => {
             let work = if lane == Lane::U32 { Lane::I64 } else { work };
             let (a, b) = (a.cast(work), b.cast(work).unless(b.eq(0), Fault::DivisionByZero));

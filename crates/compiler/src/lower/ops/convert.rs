@@ -1,5 +1,6 @@
 //! Changes of the element type or of its quantization.
 
+use fusenest_graph::geometry::Span;
 use fusenest_graph::quant::Requantize;
 use fusenest_graph::{DType, TensorType};
 use fusenest_kernel::Lane;
@@ -24,21 +25,63 @@ fn truncated(x: Expr, to: Lane) -> Expr {
     x.ge(all.high as f64).select(whole.like(all.high), whole).within(all).cast(to)
 }
 
+/// The nearest bfloat16 to an `F32`. Ties go to even, and NaN stays NaN.
+fn upper_half(x: Expr) -> Expr {
+    let bits = x.bits_as(Lane::I32);
+    let rounded = x.eq(x).select(bits + 0x7fff + ((bits >> 16) & 1), bits | 0x0040_0000);
+    ((rounded >> 16) & 0xffff).cast(Lane::U16)
+}
+
 pub(super) fn cast(build: &mut ArrayBuilder, node: &Operation) -> Lowered {
     let (from, to, lane) = (node.types[0].dtype, node.result().dtype, node.lane());
+    if from == DType::Complex64 && to == from {
+        return Ok(node.operand(0));
+    }
     Ok(build.map([node.operand(0)], |[stored]| {
         let x = match from {
             DType::Bool => stored.min(1),
-            _ if from.is_float() => stored.widened(),
+            DType::F16 => stored.widened(),
+            DType::BF16 => (stored.cast(Lane::I32) << 16).bits_as(Lane::F32),
+            DType::Complex64 => stored.cast(Lane::I32).bits_as(Lane::F32),
             _ => stored,
         };
         match to {
             DType::Bool => (x.eq(0) ^ -1).boolean(),
-            _ if to.is_float() => x.cast(Lane::F32).narrowed(to),
-            _ if from.is_float() => truncated(x, lane),
+            DType::F32 | DType::F16 => x.cast(Lane::F32).narrowed(to),
+            DType::BF16 => upper_half(x.cast(Lane::F32)),
+            DType::Complex64 => x.cast(Lane::F32).bits_as(Lane::U32).cast(lane),
+            _ if from.is_float() && to != DType::F64 => truncated(x, lane),
             _ => x.cast(lane),
         }
     }))
+}
+
+/// Takes elements apart or puts them together by shifts, lowest part first.
+pub(super) fn bitcast(build: &mut ArrayBuilder, node: &Operation) -> Array {
+    let (x, to) = (node.operand(0), node.lane());
+    let (from, rank) = (x.lane, x.shape.len());
+    if from.size() == to.size() {
+        return build.map([x], |[x]| x.bits_as(to));
+    }
+    let x = build.share(x);
+    if from.size() > to.size() {
+        let part = |index: u32| {
+            build.map([x.clone()], |[x]| {
+                (x.bits_as(from.signed()) >> (index * to.bits())).cast(to.signed()).bits_as(to)
+            })
+        };
+        let parts = Vec::from_iter((0..from.bits() / to.bits()).map(part).map(|part| part.with_axis(rank)));
+        return build.concat(parts, rank);
+    }
+    let mask = (1_i64 << from.bits()) - 1;
+    let zero = Array::fill(&[], to.signed(), 0);
+    let joined = (0..to.bits() / from.bits()).fold(zero, |joined, index| {
+        let part = build.slice(x.clone(), rank - 1, Span { start: index as usize, step: 1, len: 1 });
+        build.map([joined, part], |[joined, part]| {
+            joined | (part.bits_as(from.signed()).cast(to.signed()) & mask) << (index * from.bits())
+        })
+    });
+    build.map([joined], |[joined]| joined.bits_as(to))
 }
 
 /// The scales and the zero points of a type, in a shape that broadcasts against it.

@@ -106,7 +106,7 @@ pub(super) fn lower(
 /// The elements of each result, in any shape.
 fn elements(build: &mut ArrayBuilder, tables: &mut LookupTables, node: &Operation) -> Lowered<Vec<Array>> {
     let takes_empty = |index: usize| match node.op {
-        Op::Concat { .. } | Op::Pad | Op::SpaceToBatch | Op::UpdateSlice | Op::Shape => true,
+        Op::Concat { .. } | Op::Pad | Op::SpaceToBatch | Op::UpdateSlice | Op::Shape | Op::FitList => true,
         Op::Lstm(_) | Op::Gru(_) => true,
         Op::GatherNd => index == 1,
         op => op.is_parameter(index),
@@ -122,6 +122,7 @@ fn elements(build: &mut ArrayBuilder, tables: &mut LookupTables, node: &Operatio
         Op::AddN => binary::add_all(build, node),
         Op::Select { by_row } => binary::select(build, node, by_row),
         Op::Cast => convert::cast(build, node),
+        Op::Bitcast => Ok(convert::bitcast(build, node)),
         Op::Quantize => convert::quantize(build, node),
         Op::Dequantize => convert::dequantize(build, node),
 
@@ -150,6 +151,8 @@ fn elements(build: &mut ArrayBuilder, tables: &mut LookupTables, node: &Operatio
         Op::GatherNd => Ok(indexing::gather_nd(build, node)),
         Op::UpdateSlice => Ok(indexing::update_slice(build, node)),
         Op::UpdateAt { axis } => Ok(indexing::update_at(build, node, axis)),
+        Op::Scatter { op, outside } => indexing::scatter(build, node, op, outside),
+        Op::FitList if node.types[0].shape == node.result().shape => Ok(node.operand(0)),
         Op::OneHot { axis } => indexing::one_hot(build, node, axis),
         Op::Shape => {
             let sizes = node.types[0].shape.iter().map(|&size| size as i64);
@@ -157,7 +160,7 @@ fn elements(build: &mut ArrayBuilder, tables: &mut LookupTables, node: &Operatio
         }
         Op::Range => scan::range(build, node),
         Op::Fill => Ok(movement::fill(build, node)),
-        Op::ZerosLike => Ok(Array::fill(&node.result().shape, node.lane(), 0)),
+        Op::ZerosLike | Op::FitList => Ok(Array::fill(&node.result().shape, node.lane(), 0)),
 
         Op::Reduce { op, .. } => reduce::reduce_axes(build, node, op),
         Op::ArgMax | Op::ArgMin => reduce::arg_extreme(build, node),
@@ -186,7 +189,11 @@ fn elements(build: &mut ArrayBuilder, tables: &mut LookupTables, node: &Operatio
         }
         Op::Gru(ref gru) => recurrent::gru(build, node, gru),
 
-        Op::TopK | Op::DetectionPostProcess(_) => Err(Unlowered::DataDependent),
+        Op::TopK | Op::DetectionPostProcess(_) | Op::NonMaxSuppression | Op::Where => {
+            Err(Unlowered::DataDependent)
+        }
+        Op::Rfft2d | Op::Spectrogram(_) | Op::Mfcc(_) => Err(Unlowered::Transform),
+        Op::BroadcastShapes => Err(Unlowered::ShapeArithmetic),
         Op::ReadVariable(_)
         | Op::AssignVariable(_)
         | Op::If { .. }

@@ -1,0 +1,116 @@
+//! Operators that are imported as several simpler ones, and so need no code in either backend.
+
+mod indexing;
+mod lists;
+mod maths;
+mod normalization;
+mod recurrent;
+mod stablehlo;
+mod term;
+mod volume;
+
+use fusenest_graph::{DType, Limit, Value, ValueId};
+
+pub(super) use self::lists::ListTypes;
+use self::term::{Composer, Term};
+use super::operator::{Operator, Refusal};
+use super::subgraph::{Builder, Slot};
+
+/// An operator that is being composed.
+struct Call<'g> {
+    operator: &'g Operator<'g>,
+    operands: Vec<Term<'g>>,
+}
+
+impl<'g> Call<'g> {
+    fn operands<const N: usize>(&self) -> Result<[Term<'g>; N], Refusal> {
+        let found = self.operands.len();
+        self.operands[..].try_into().map_err(|_| Refusal::invalid(format!("takes {N} inputs, not {found}")))
+    }
+
+    /// The first `N` operands, and one more if it is there.
+    fn with_optional<const N: usize>(&self) -> Result<([Term<'g>; N], Option<Term<'g>>), Refusal> {
+        match self.operands.split_first_chunk() {
+            Some((&first, &[last])) => Ok((first, Some(last))),
+            _ => Ok((self.operands()?, None)),
+        }
+    }
+
+    fn require(&self, x: Term, allowed: &[DType]) -> Result<(), Refusal> {
+        let dtype = x.ty().dtype;
+        if allowed.contains(&dtype) {
+            Ok(())
+        } else {
+            Err(Refusal::unsupported(format!("it does not take {dtype}")))
+        }
+    }
+}
+
+/// Gives the result of a node that it has added.
+type Composition = for<'g> fn(&Call<'g>) -> Result<Term<'g>, Refusal>;
+
+/// How to compose an operator that has one result and needs nothing but its operands and options.
+fn composition(name: &str) -> Option<Composition> {
+    Some(match name {
+        "ATAN2" => maths::atan2,
+        "FAKE_QUANT" => maths::fake_quant,
+        "REAL" | "IMAG" | "COMPLEX_ABS" => maths::of_complex,
+        "INSTANCE_NORM" => normalization::instance_norm,
+        "LOCAL_RESPONSE_NORMALIZATION" => normalization::local_response,
+        "RMS_NORM" => normalization::rms_norm,
+        "ROPE" => maths::rope,
+        "REVERSE_SEQUENCE" => indexing::reverse_sequence,
+        "SCATTER_ND" => indexing::scatter_nd,
+        "SEGMENT_SUM" => indexing::segment_sum,
+        "UNSORTED_SEGMENT_SUM"
+        | "UNSORTED_SEGMENT_PROD"
+        | "UNSORTED_SEGMENT_MAX"
+        | "UNSORTED_SEGMENT_MIN" => indexing::unsorted_segments,
+        "STABLEHLO_GATHER" => stablehlo::gather,
+        "STABLEHLO_PAD" => stablehlo::pad,
+        "CONV_3D" => volume::conv,
+        "CONV_3D_TRANSPOSE" => volume::transpose_conv,
+        _ => return None,
+    })
+}
+
+impl Builder<'_, '_> {
+    /// Adds the nodes for an operator if it is one of these.
+    pub(super) fn composed(&mut self, operator: &Operator) -> Option<Result<(), Refusal>> {
+        let before = self.graph.nodes().len();
+        let outcome = match operator.code.name {
+            "RNN" | "UNIDIRECTIONAL_SEQUENCE_RNN" => self.rnn(operator),
+            "LSTM" => self.lstm_step(operator),
+            "STABLEHLO_SCATTER" => self.stablehlo_scatter(operator),
+            "CUSTOM" => self.list_operator(operator)?,
+            name => self.compose(operator, composition(name)?),
+        };
+        self.progress.operators += (self.graph.nodes().len() - before).saturating_sub(1);
+        let within = self.model.limits.check(Limit::Operators, self.progress.operators);
+        Some(outcome.and(within.map_err(|error| Refusal::Invalid(error.into()))))
+    }
+
+    fn compose(
+        &mut self,
+        operator: &Operator,
+        compose: impl for<'g> FnOnce(&Call<'g>) -> Result<Term<'g>, Refusal>,
+    ) -> Result<(), Refusal> {
+        let (operands, output) = (self.operands(operator.given_inputs())?, operator.output()?);
+        self.check_usable(&[output])?;
+        let composer = Composer::new(&mut self.graph, self.origin);
+        let operands = operands.into_iter().map(|id| composer.term(id)).collect();
+        let value = compose(&Call { operator, operands })?.id;
+        self.adopt(output, value)
+    }
+
+    /// Lets the result of a new node be the tensor at `index`.
+    fn adopt(&mut self, index: i32, value: ValueId) -> Result<(), Refusal> {
+        let (declared, found) = (self.tensor(index)?.value(), &mut self.graph[value]);
+        if declared.ty.dtype != found.ty.dtype {
+            let (declared, found) = (declared.ty.dtype, found.ty.dtype);
+            return Err(Refusal::invalid(format!("its result is declared as {declared}, but is {found}")));
+        }
+        *found = Value { source: found.source.clone(), ..declared };
+        Ok(self.write(index, Slot::Value(value))?)
+    }
+}

@@ -1,0 +1,148 @@
+//! The recurrent operators of older converters.
+
+use fusenest_graph::op::{CellActivation, Product, UnaryOp};
+use fusenest_graph::{DType, Graph, Op, Origin, TensorType, Value};
+
+use super::term::{Composer, Operand, Term};
+use crate::file::options::{lstm, rnn, sequence_rnn};
+use crate::translate::operator::{Operator, Refusal};
+use crate::translate::recurrent::{LSTM_STATE, LstmFields};
+use crate::translate::subgraph::{Builder, Slot};
+
+/// The options of an RNN.
+#[derive(Clone, Copy)]
+struct Cell {
+    activation: CellActivation,
+    product: Product,
+}
+
+impl Cell {
+    fn dense<'g>(self, x: Term<'g>, parameters: &[Term<'g>]) -> Term<'g> {
+        x.then(Op::FullyConnected { keep_dims: true, product: self.product }, parameters)
+    }
+
+    /// The next state. `driven` is the input's share of it, with the bias.
+    fn step<'g>(self, driven: Term<'g>, state: Term<'g>, recurrent: Term<'g>) -> Term<'g> {
+        let sum = driven + self.dense(state, &[recurrent]);
+        match self.activation {
+            CellActivation::Clamp(activation) => sum.clamp(activation),
+            CellActivation::Tanh => sum.unary(UnaryOp::Tanh),
+            CellActivation::Logistic => sum.unary(UnaryOp::Logistic),
+        }
+    }
+
+    /// The condition and the body of a loop over time. It carries the time, all states so far, the last of
+    /// them, the driven sums of all steps and the recurrent weights.
+    fn graphs(self, carried: &[TensorType; 5], origin: Origin) -> [Graph; 2] {
+        let [mut condition, mut body] = [Graph::default(), Graph::default()];
+        let composer = Composer::new(&mut condition, origin);
+        let [time, states, ..] = carried.clone().map(|ty| composer.input(ty));
+        condition.outputs = vec![time.lt(states.shape().pick(0)).id];
+
+        let composer = Composer::new(&mut body, origin);
+        let [time, states, state, driven, recurrent] = carried.clone().map(|ty| composer.input(ty));
+        let state = self.step(driven.pick(time), state, recurrent);
+        let states = states.then(Op::UpdateAt { axis: 0 }, &[state.with_axis(0), time]);
+        body.outputs = [time + 1, states, state, driven, recurrent].map(|term| term.id).to_vec();
+        [condition, body]
+    }
+}
+
+impl Builder<'_, '_> {
+    /// RNN, which is one step, and UNIDIRECTIONAL_SEQUENCE_RNN.
+    pub(super) fn rnn(&mut self, operator: &Operator) -> Result<(), Refusal> {
+        let is_sequence = operator.code.name != "RNN";
+        let (activation, asymmetric_inputs) = match is_sequence {
+            true => (sequence_rnn::ACTIVATION, sequence_rnn::ASYMMETRIC_INPUTS),
+            false => (rnn::ACTIVATION, rnn::ASYMMETRIC_INPUTS),
+        };
+        let product = Product { asymmetric_inputs: operator.get(asymmetric_inputs)?, ..Product::default() };
+        let cell = Cell { activation: operator.cell_activation(activation)?, product };
+        let (inputs, output) = (operator.exactly::<5>()?, operator.output()?);
+        let mut operands = self.operands(&inputs)?;
+        self.check_usable(&[output])?;
+        self.sign_hybrid_weights(&mut operands);
+
+        let composer = Composer::new(&mut self.graph, self.origin);
+        let [x, weights, recurrent, bias, state] = std::array::from_fn(|at| composer.term(operands[at]));
+        if x.ty().dtype != DType::F32 {
+            return Err(Refusal::unsupported(format!("it does not take {}", x.ty().dtype)));
+        }
+        let driven = cell.dense(x, &[weights, bias]);
+        let (y, last) = if is_sequence {
+            let order = if operator.get(sequence_rnn::TIME_MAJOR)? { [0, 1, 2] } else { [1, 0, 2] };
+            let driven = driven.transpose(order);
+            let carried = [0.beside(x), driven.then(Op::ZerosLike, &[]), state, driven, recurrent];
+            let types = carried.map(Term::ty);
+            let [condition, body] =
+                cell.graphs(&types, self.origin).map(|made| self.progress.instances.add(made));
+            let finals = composer.apply_many(Op::While { condition, body }, &carried, types.to_vec());
+            (finals[1].transpose(order).id, finals[2].id)
+        } else {
+            let next = cell.step(driven, state, recurrent).id;
+            (next, next)
+        };
+        if self.tensor(inputs[4])?.is_variable {
+            self.write(inputs[4], Slot::Value(last))?;
+        }
+        self.adopt(output, y)
+    }
+
+    /// LSTM, which is a sequence of one step.
+    pub(super) fn lstm_step(&mut self, operator: &Operator) -> Result<(), Refusal> {
+        const BASIC_KERNEL: i8 = 1;
+        if operator.get(lstm::KERNEL)? == BASIC_KERNEL {
+            return self.basic_lstm(operator);
+        }
+        let fields = LstmFields {
+            activation: lstm::ACTIVATION,
+            cell_clip: lstm::CELL_CLIP,
+            projection_clip: lstm::PROJECTION_CLIP,
+            asymmetric_inputs: lstm::ASYMMETRIC_INPUTS,
+        };
+        let (op, mut operands) = self.lstm_node(operator, fields, true)?;
+        let output = operator.output()?;
+        self.check_usable(&[output])?;
+        let declared = self.tensor(output)?.value();
+        if let Some(x) = operands.first_mut() {
+            *x = Composer::new(&mut self.graph, self.origin).term(*x).with_axis(0).id;
+        }
+        let sequence = Value::new("", declared.ty);
+        let sequence = self.add_stateful(op, operands, sequence, &operator.inputs[LSTM_STATE])?;
+        let y = Composer::new(&mut self.graph, self.origin).term(sequence).without_axis(0).id;
+        self.adopt(output, y)
+    }
+
+    /// The form with one matrix for all gates, which also gives its two intermediates.
+    fn basic_lstm(&mut self, operator: &Operator) -> Result<(), Refusal> {
+        let inputs = operator.exactly::<5>()?;
+        if operator.outputs.len() != 4 {
+            return Err(Refusal::invalid(format!("gives 4 outputs, not {}", operator.outputs.len())));
+        }
+        let clips = operator.get(lstm::CELL_CLIP)? != 0.0 || operator.get(lstm::PROJECTION_CLIP)? != 0.0;
+        let operands = self.operands(&inputs)?;
+        self.check_usable(&operator.outputs)?;
+        let is_float = operands.iter().all(|&operand| self.graph[operand].ty.dtype == DType::F32);
+        if clips || !is_float || operator.cell_activation(lstm::ACTIVATION)? != CellActivation::Tanh {
+            return Err(Refusal::unsupported(
+                "its basic kernel takes only floats, with tanh and no clipping",
+            ));
+        }
+
+        let composer = Composer::new(&mut self.graph, self.origin);
+        let [x, state, weights, bias, cell] = std::array::from_fn(|at| composer.term(operands[at]));
+        let joined = composer.concat(&[x, state], -1);
+        let dense = Op::FullyConnected { keep_dims: true, product: Product::default() };
+        let sums = joined.then(dense, &[weights, bias]);
+        let gates = composer.apply_many(Op::Split, &[sums, (-1).beside(x)], vec![x.ty(); 4]);
+        let [input, forget, output] = [0, 2, 3].map(|gate| gates[gate].unary(UnaryOp::Logistic));
+        let cell = input * gates[1].unary(UnaryOp::Tanh) + forget * cell;
+        let results = [output * cell.unary(UnaryOp::Tanh), cell, joined, sums].map(|term| term.id);
+        for (state, next) in [(inputs[1], results[0]), (inputs[4], results[1])] {
+            if self.tensor(state)?.is_variable {
+                self.write(state, Slot::Value(next))?;
+            }
+        }
+        operator.outputs.iter().zip(results).try_for_each(|(&index, value)| self.adopt(index, value))
+    }
+}
