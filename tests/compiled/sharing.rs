@@ -4,6 +4,7 @@ use fusenest::{
     Backend, DType, Error, GraphBuilder, Limits, Model, Options, Output, Padding, Program, TensorType, Value,
     Window,
 };
+use fusenest_kernel::Target;
 
 use crate::{float32, quantized};
 
@@ -65,9 +66,15 @@ fn shared_weights_and_tables_are_derived_once() {
 }
 
 #[test]
-fn derived_weights_count_as_memory() {
-    // The weights take 16 KiB, and twice that without their zero point.
-    assert!(matches!(compile(products(1), Backend::Auto, 40 << 10), Err(Error::Limit(_))));
+fn packed_weights_count_as_memory() {
+    let within = |memory_bytes: u64| {
+        let mut limits = Limits::default();
+        limits.memory_bytes = memory_bytes;
+        Model::from_graph(products(1))?.compile(&Options::default().limits(limits).emulate(Target::BASELINE))
+    };
+    // The weights take 16 KiB, and twice that in panels without their zero point.
+    assert!(matches!(within(24 << 10), Err(Error::Limit(_))));
+    assert!(within(40 << 10).is_ok());
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! What small graphs become, for a fixed target. Each shows one kind of fusion.
 
-use fusenest_compiler::{Settings, compile, loops};
+use fusenest_compiler::{Settings, WeightStore, compile, loops, schedule};
 use fusenest_graph::DType::{I8, I32};
 use fusenest_graph::op::{Activation, BinaryOp, Padding, Product, UnaryOp, Window};
 use fusenest_graph::{Limits, Op, TensorType};
@@ -21,9 +21,10 @@ fn snapshot(name: &str, sketch: Sketch) {
     check(&case);
     let module = prepare::specialize(&case.module, &prepare::Settings::default()).unwrap();
     let settings = Settings { target: Target::BASELINE, threads: 1, limits: Limits::default() };
-    let plan = compile(&module, &settings).unwrap().plan;
+    let plan = compile(&module, &settings, &WeightStore::default()).unwrap().plan;
     let mut stages = vec![
         ("loops", format!("{module}\n{}", loops(&module, &settings).unwrap())),
+        ("schedule", schedule(&module, &settings).unwrap()),
         ("kernels", plan.to_string()),
     ];
     if cfg!(target_arch = "x86_64") {

@@ -286,6 +286,7 @@ pub enum Setting {
 pub enum Stage {
     Graph,
     Loops,
+    Schedule,
     Kernels,
     Clif,
     Asm,

@@ -5,11 +5,15 @@
 #![forbid(unsafe_code)]
 
 pub mod c;
+mod cost;
 mod formula;
+mod legalize;
 mod loops;
 mod lower;
 mod memory;
+mod pack;
 mod partition;
+mod place;
 mod schedule;
 mod vectorize;
 
@@ -18,7 +22,9 @@ use fusenest_kernel::{Target, VerifiedPlan, VerifyError};
 pub use lower::{
     Fallback, FallbackOperand, Initializer, Interface, Materialized, MeteredLoop, Notes, Unfused, Unlowered,
 };
+pub use pack::WeightStore;
 pub use partition::{Partition, partition};
+use schedule::Schedule;
 pub use schedule::StepInfo;
 use tracing::debug_span;
 
@@ -63,22 +69,59 @@ impl From<VerifyError> for CompileError {
     }
 }
 
-/// Compiles a specialized module in which no shape depends on data.
-pub fn compile(module: &Module, settings: &Settings) -> Result<Compilation, CompileError> {
-    let Settings { target, threads, ref limits } = *settings;
-    let (mut program, interface, notes) =
-        debug_span!("lower").in_scope(|| lower::lower(module, target, limits))?;
-    debug_span!("expand_rescales").in_scope(|| formula::expand_rescales(&mut program, target));
-    debug_span!("verify_loops").in_scope(|| program.verify()).map_err(CompileError::Internal)?;
-    let mut schedule =
-        debug_span!("schedule").in_scope(|| schedule::schedule(program, target, threads.max(1)))?;
-    let steps = std::mem::take(&mut schedule.infos);
-    let plan = debug_span!("lay_out").in_scope(|| schedule.lay_out(limits))?;
-    let plan = debug_span!("verify_plan").in_scope(|| VerifiedPlan::new(plan))?;
+/// Runs one pass in a span of its name.
+macro_rules! pass {
+    ($name:literal, $run:expr) => {
+        debug_span!($name).in_scope(|| $run)
+    };
+}
+
+/// Compiles a specialized module in which no shape depends on data. Its weights are packed into the `store`,
+/// unless they are there already.
+pub fn compile(
+    module: &Module,
+    settings: &Settings,
+    store: &WeightStore,
+) -> Result<Compilation, CompileError> {
+    let Settings { target, threads, limits } = settings;
+    let (program, interface, notes) = pass!("lower", lower::lower(module, *target, limits))?;
+    let (schedule, packings) = make_schedule(program, settings)?;
+    let kernels = pass!("vectorize", vectorize::vectorize(&schedule, target));
+    let mut linked = pass!("link", pack::link(schedule, kernels));
+    // Only now is it known which constants the kernels read, and in what order.
+    let constants = pass!("pack", pack::pack(&linked, &packings, store, limits))?;
+    let steps = std::mem::take(&mut linked.infos);
+    let plan = pass!("place", place::place(linked, constants, (*threads).max(1), limits))?;
+    let plan = pass!("verify_plan", VerifiedPlan::new(plan))?;
     Ok(Compilation { plan, steps, interface, notes })
+}
+
+fn make_schedule(
+    program: loops::Program,
+    settings: &Settings,
+) -> Result<(Schedule, Vec<legalize::Packing>), CompileError> {
+    let target = &settings.target;
+    pass!("verify_loops", program.verify()).map_err(CompileError::Internal)?;
+    let (mut program, packings) = pass!("legalize", legalize::legalize(program, target));
+    // A rescale's formula depends on its zero point, which legalizing may have moved.
+    pass!("expand_rescales", formula::expand_rescales(&mut program, *target));
+    // The blocks hand their sums on through staging buffers, which grouping then keeps in the cache.
+    let program = pass!("block_sums", schedule::block_sums(program, target));
+    pass!("verify_legal", program.verify()).map_err(CompileError::Internal)?;
+    let program = pass!("group", schedule::group(program, target, settings.threads > 1));
+    // A register tile has to suit the slice that a band leaves of its nest.
+    let schedule = pass!("tile", schedule::tile(program, target));
+    pass!("verify_schedule", schedule.verify()).map_err(CompileError::Internal)?;
+    Ok((schedule, packings))
 }
 
 /// The text of the loops that [`compile`] starts from.
 pub fn loops(module: &Module, settings: &Settings) -> Result<String, CompileError> {
     Ok(lower::lower(module, settings.target, &settings.limits)?.0.to_string())
+}
+
+/// The text of the schedule that [`compile`] carries out.
+pub fn schedule(module: &Module, settings: &Settings) -> Result<String, CompileError> {
+    let (program, ..) = lower::lower(module, settings.target, &settings.limits)?;
+    Ok(make_schedule(program, settings)?.0.to_string())
 }

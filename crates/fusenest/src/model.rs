@@ -5,6 +5,7 @@ use std::io::Read;
 use std::path::Path;
 use std::sync::Arc;
 
+use fusenest_compiler::WeightStore;
 use fusenest_graph::{GraphId, Limit, Limits, Module, SharedBytes, quoted};
 use fusenest_runtime::with_default_float_mode;
 use fusenest_tflite::{FileOperator, FileTensor, ImportError, Imported, PortMetadata, TensorMetadata};
@@ -23,6 +24,8 @@ struct Contents {
     module: Module,
     main: Signature,
     file: FileFacts,
+    /// What its programs have packed.
+    weights: WeightStore,
 }
 
 /// What a file holds besides the graphs.
@@ -132,7 +135,7 @@ impl Model {
         let unnamed = fusenest_graph::Signature { name, graph: GraphId(0), inputs, outputs, inner_outputs };
         let named = module.signatures.iter().find(|signature| signature.graph == GraphId(0));
         let main = Signature::new(&module, named.unwrap_or(&unnamed));
-        Ok(Self(Arc::new(Contents { module, main, file })))
+        Ok(Self(Arc::new(Contents { module, main, file, weights: WeightStore::default() })))
     }
 
     /// Compiles the model for one set of input shapes. It can be compiled again for others.
@@ -140,7 +143,7 @@ impl Model {
     /// If operators are unsupported, the error lists all of them.
     pub fn compile(&self, options: &Options) -> Result<Program, Error> {
         let signature = self.entry(options)?;
-        with_default_float_mode(|| Program::new(&self.0.module, signature, options))
+        with_default_float_mode(|| Program::new(&self.0.module, signature, options, &self.0.weights))
     }
 
     /// Compiles the model to C99 for microcontrollers. `name` starts the names of the files and of all

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use fusenest_compiler::WeightStore;
 use fusenest_graph::{DType, Graph, Module, Op, ValueId, VariableId};
 use fusenest_prepare::{self as prepare, Settings};
 
@@ -24,6 +25,8 @@ pub enum Stage {
     Clif,
     /// The machine code.
     Asm,
+    /// Between the loops and the kernels: chunks, bands, tiles and product instructions.
+    Schedule,
 }
 
 /// A compiled model. It is immutable, `Send` and `Sync`, and clones are cheap.
@@ -90,11 +93,16 @@ impl Specialized {
 }
 
 impl Program {
-    pub(crate) fn new(source: &Module, signature: Signature, options: &Options) -> Result<Self, Error> {
+    pub(crate) fn new(
+        source: &Module,
+        signature: Signature,
+        options: &Options,
+        weights: &WeightStore,
+    ) -> Result<Self, Error> {
         let _span = tracing::info_span!("compile", threads = options.threads).entered();
         let Specialized { module, signature, intermediates } = Specialized::new(source, signature, options)?;
         let module = Arc::new(module);
-        let (engine, variables) = (Engine::new(&module, options)?, state::used_variables(&module));
+        let (engine, variables) = (Engine::new(&module, options, weights)?, state::used_variables(&module));
         Ok(Self(Arc::new(Contents { module, signature, variables, intermediates, engine })))
     }
 

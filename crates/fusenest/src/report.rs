@@ -36,6 +36,8 @@ pub struct Step {
     pub emitter: &'static str,
     /// Why Cranelift made its code although the level has a native emitter, for people to read.
     pub declined: Option<String>,
+    /// The instructions that make its products, such as `vpdpbusd`.
+    pub instructions: Vec<&'static str>,
     /// Its multiply-accumulates.
     pub macs: u64,
     /// The bytes that it reads and writes.

@@ -150,6 +150,14 @@ impl Tensor {
         }
     }
 
+    /// The elements' bytes, and whatever follows them in the buffer that it is a view of.
+    pub fn bytes_onward(&self) -> &[u8] {
+        match &self.memory {
+            Memory::Own(words) => bytemuck::cast_slice(words),
+            Memory::View { buffer, start } => &buffer[*start..],
+        }
+    }
+
     /// The elements' bytes, for writing.
     pub fn bytes_mut(&mut self) -> &mut [u8] {
         self.view_mut()

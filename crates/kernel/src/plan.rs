@@ -22,12 +22,21 @@ pub struct BufferId(pub usize);
 pub enum Region {
     /// Read only, and shared by all instances.
     Constants,
+    /// Likewise, and by other plans too: the entry of [`Plan::shared`] with this index.
+    Shared(usize),
     /// An instance's inputs, outputs and state.
     Interface,
     /// An instance's intermediate tensors, which share space by lifetime.
     Arena,
     /// A thread's own. Nothing in it outlives a task.
     Scratch,
+}
+
+impl Region {
+    /// Whether nothing may write it.
+    pub fn is_constant(self) -> bool {
+        matches!(self, Self::Constants | Self::Shared(_))
+    }
 }
 
 /// A range of bytes in a region.
@@ -47,7 +56,7 @@ impl Buffer {
 }
 
 /// What a call passes for one of a kernel's parameters.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Argument {
     /// The buffer that all accesses through the parameter stay in.
     pub buffer: BufferId,
@@ -86,6 +95,23 @@ pub enum Step {
     },
 }
 
+impl Step {
+    /// Visits each buffer that it names, some more than once.
+    pub fn for_each_buffer(&self, visit: impl FnMut(BufferId)) {
+        match self {
+            Self::Kernels { tasks, .. } => {
+                tasks
+                    .iter()
+                    .flatten()
+                    .flat_map(|call| &call.arguments)
+                    .map(|argument| argument.buffer)
+                    .for_each(visit);
+            }
+            Self::Host { inputs, outputs } => inputs.iter().chain(outputs).copied().for_each(visit),
+        }
+    }
+}
+
 /// The order in which steps run. A condition holds if the first byte of its buffer is not zero.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[allow(missing_docs, reason = "the fields are named as in any language")]
@@ -118,6 +144,8 @@ pub struct Plan {
     pub run: Vec<Control>,
     /// The contents of [`Region::Constants`].
     pub constants: ConstantPool,
+    /// The contents of each [`Region::Shared`], with its slack.
+    pub shared: Vec<bytes::Bytes>,
     /// The size of [`Region::Interface`], without its slack.
     pub interface_bytes: usize,
     /// The size of [`Region::Arena`], without its slack.
@@ -131,10 +159,22 @@ impl Plan {
     pub fn region_bytes(&self, region: Region) -> usize {
         match region {
             Region::Constants => self.constants.len(),
+            Region::Shared(index) => {
+                self.shared.get(index).map_or(0, |bytes| bytes.len().saturating_sub(SLACK))
+            }
             Region::Interface => self.interface_bytes,
             Region::Arena => self.arena_bytes,
             Region::Scratch => self.scratch_bytes,
         }
+    }
+
+    /// The size of all constants.
+    pub fn constant_bytes(&self) -> usize {
+        (0..self.shared.len())
+            .map(Region::Shared)
+            .chain([Region::Constants])
+            .map(|region| self.region_bytes(region))
+            .sum()
     }
 
     /// The most tasks that run at once.
@@ -179,5 +219,11 @@ impl ConstantPool {
     /// The contents and the slack, for writing.
     pub fn bytes_mut(&mut self) -> &mut [u8] {
         bytemuck::cast_slice_mut(&mut self.lines)
+    }
+}
+
+impl AsRef<[u8]> for ConstantPool {
+    fn as_ref(&self) -> &[u8] {
+        self.bytes()
     }
 }

@@ -84,6 +84,7 @@ impl Memory {
         let buffer = self.place(id);
         let region = match buffer.region {
             Region::Constants => self.executable.plan().constants.bytes().as_ptr().cast_mut(),
+            Region::Shared(index) => self.executable.plan().shared[index].as_ptr().cast_mut(),
             Region::Interface => self.interface.start(),
             Region::Arena => self.arena.start(),
             Region::Scratch => self.scratch[0].start(),
@@ -101,7 +102,7 @@ impl Memory {
     /// A buffer's bytes, for writing. A constant has none.
     pub fn buffer_mut(&mut self, id: BufferId) -> &mut [u8] {
         let buffer = self.place(id);
-        if buffer.region == Region::Constants {
+        if buffer.region.is_constant() {
             return &mut [];
         }
         // SAFETY: as in `buffer`, and this instance owns the region.

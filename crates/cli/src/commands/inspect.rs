@@ -60,6 +60,7 @@ fn listing(model: &Model, program: Result<Program, fusenest::Error>, stage: Stag
     let text = program.listing(match stage {
         Stage::Graph => fusenest::Stage::Graph,
         Stage::Loops => fusenest::Stage::Loops,
+        Stage::Schedule => fusenest::Stage::Schedule,
         Stage::Kernels => fusenest::Stage::Kernels,
         Stage::Clif => fusenest::Stage::Clif,
         Stage::Asm => fusenest::Stage::Asm,

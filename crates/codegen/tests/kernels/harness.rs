@@ -99,6 +99,7 @@ pub fn load(machine: &Machine, kernel: &Kernel) -> Result<Executable, LoadError>
         |index| Argument { buffer: BufferId(usize::from(index == kernel.parameters.len())), offset: 0 };
     let call = Call { kernel: 0, arguments: (1..=kernel.parameters.len()).map(argument).collect() };
     let plan = Plan {
+        shared: Vec::new(),
         kernels: vec![kernel.clone()],
         buffers: [0, BYTES].map(|offset| Buffer { region: Region::Interface, offset, bytes: BYTES }).into(),
         steps: vec![Step::Kernels { tasks: vec![vec![call]], pitch: None }],

@@ -1,5 +1,7 @@
 //! Replaces each rescale by the cheapest exact formula that its constants and the target allow.
 
+use std::borrow::BorrowMut;
+
 use fusenest_graph::fixed::Multiplier;
 use fusenest_kernel::{Binary, Lane, Target};
 
@@ -9,9 +11,9 @@ use crate::loops::{Access, Buffers, Expr, Nest, Node, Program, Range, Scope, ele
 /// Below this many points, finding a float formula takes longer than it could ever save.
 const WORTH_A_SEARCH: usize = 256;
 
-pub(crate) fn expand_rescales(program: &mut Program, target: Target) {
+pub(crate) fn expand_rescales(program: &mut Program<impl BorrowMut<Nest>>, target: Target) {
     let mut expander = Expander { buffers: std::mem::take(&mut program.buffers), target, may_search: true };
-    program.for_each_nest(|nest| expander.nest(nest));
+    program.for_each_nest(|nest| expander.nest(nest.borrow_mut()));
     program.buffers = expander.buffers;
 }
 

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use fusenest_graph::geometry;
 use smallvec::SmallVec;
 
 use super::{BufferId, Id};
@@ -39,6 +40,11 @@ impl Access {
             inner: Strides::new(),
             indirections: Vec::new(),
         }
+    }
+
+    /// Row-major, from the start of `buffer`.
+    pub fn dense(buffer: BufferId, extents: &[usize]) -> Self {
+        Self::new(buffer, 0, geometry::strides(extents).into_iter().map(|stride| stride as i64))
     }
 
     /// The stride of a loop. Those of the reduction are numbered after those of the nest.

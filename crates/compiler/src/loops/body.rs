@@ -18,9 +18,6 @@ pub(crate) struct Reduction {
     pub initial: Id,
     /// Whether floats must be taken in order and each product rounded, as the interpreter does.
     pub in_order: bool,
-    /// If lanes run along the innermost loop: the most vectors of partial results that each point has.
-    /// It is chosen before the nest is cut into tiles, so that no sum depends on the thread count.
-    pub partials: Option<usize>,
 }
 
 /// One step of an expression. The operations mean what they do in kernels.
@@ -66,14 +63,15 @@ pub(crate) enum Node {
     },
     /// Folds the values of a term, each as the first operand of the operation.
     Reduce(Reduction, Binary, Id),
-    /// Adds up the products of two loads.
-    Contract(Reduction, Id, Id),
+    /// Adds up the products of two loads, each less its zero point. The zero points are `I32` values that
+    /// the reduction's loops do not move. The second is a literal, and those of floats are 0.
+    Contract(Reduction, Id, Id, [Id; 2]),
 }
 
 impl Node {
     /// Calls `visit` on each operand.
     pub fn for_each_operand(&mut self, mut visit: impl FnMut(&mut Id)) {
-        let operands: SmallVec<[&mut Id; 3]> = match self {
+        let operands: SmallVec<[&mut Id; 5]> = match self {
             Self::Literal(_) => smallvec![],
             Self::Load(access) => access.indirections.iter_mut().map(|by| &mut by.index).collect(),
             Self::Store(access, value) => {
@@ -89,7 +87,9 @@ impl Node {
             Self::MulAdd(a, b, c) | Self::Select(a, b, c) => smallvec![a, b, c],
             Self::MulAddShift { x, factor, addend, .. } => smallvec![x, factor, addend],
             Self::Reduce(reduction, _, term) => smallvec![&mut reduction.initial, term],
-            Self::Contract(reduction, a, b) => smallvec![&mut reduction.initial, a, b],
+            Self::Contract(reduction, a, b, [a_zero, b_zero]) => {
+                smallvec![&mut reduction.initial, a, b, a_zero, b_zero]
+            }
         };
         operands.into_iter().for_each(&mut visit);
     }
@@ -101,7 +101,7 @@ impl Node {
         }
     }
 
-    /// About how many vector instructions it takes, leaving out the loops of a reduction.
+    /// About how many simple operations it is worth, leaving out the loops of a reduction.
     fn cost(&self) -> usize {
         match self {
             Self::Literal(_) | Self::Load(_) | Self::Bits(_) | Self::Reduce(..) | Self::Contract(..) => 0,
@@ -219,9 +219,30 @@ impl Body {
     /// The contraction's node, and the loads that it multiplies.
     pub fn contraction(&self) -> Option<(Id, [&Access; 2])> {
         self.terms.iter().enumerate().find_map(|(id, term)| match term.node {
-            Node::Contract(_, a, b) => Some((id, [self[a].node.access()?, self[b].node.access()?])),
+            Node::Contract(_, a, b, _) => Some((id, [self[a].node.access()?, self[b].node.access()?])),
             _ => None,
         })
+    }
+
+    /// The types of the loads that its contraction multiplies.
+    pub fn factor_lanes(&self) -> Option<[Lane; 2]> {
+        self.terms.iter().find_map(|term| match term.node {
+            Node::Contract(_, a, b, _) => Some([self[a].lane, self[b].lane]),
+            _ => None,
+        })
+    }
+
+    /// Its contraction's zero points, each if it is a literal.
+    pub fn zero_points(&self) -> [Option<i64>; 2] {
+        let literal = |id: Id| match self[id].node {
+            Node::Literal(value) => Some(value),
+            _ => None,
+        };
+        let zeros = self.terms.iter().find_map(|term| match term.node {
+            Node::Contract(.., zeros) => Some(zeros.map(literal)),
+            _ => None,
+        });
+        zeros.unwrap_or([Some(0); 2])
     }
 
     /// Whether any address comes from data.
@@ -236,12 +257,12 @@ impl Body {
         })
     }
 
-    /// About how many bytes of vector results one point takes, which is a measure of time.
+    /// The work of one point, without a contraction's products: its operations, each weighted by the
+    /// bytes of its result.
     pub fn cost(&self) -> usize {
         let repeats =
             self.inner_extents().iter().fold(1, |count: usize, &extent| count.saturating_mul(extent));
         let cost = |term: &Term| match term.node {
-            Node::Contract(_, a, _) => repeats.saturating_mul(if self[a].lane.is_float() { 8 } else { 4 }),
             Node::Reduce(..) => repeats.saturating_mul(3 * term.lane.size()),
             Node::Store(..) => 4 * term.lane.size(),
             _ => term.node.cost() * term.lane.size(),

@@ -353,12 +353,7 @@ impl<'a> Expr<'a> {
 
     /// Folds `self` over loops whose strides its loads have as `inner` ones.
     pub fn reduce(self, op: Binary, extents: &[usize], initial: Self, in_order: bool) -> Self {
-        let reduction = Reduction {
-            extents: Extents::from_slice(extents),
-            initial: initial.id,
-            in_order,
-            partials: None,
-        };
+        let reduction = Reduction { extents: Extents::from_slice(extents), initial: initial.id, in_order };
         let count = extents.iter().fold(1, |count: i128, &extent| count.saturating_mul(extent as i128));
         let ends = [0, 1].map(|end| (self.range().ends()[end], initial.range().ends()[end]));
         let range = match op {
@@ -370,17 +365,6 @@ impl<'a> Expr<'a> {
             _ => Range::of(self.lane()),
         };
         self.scope.node(Node::Reduce(reduction, op, self.id), self.lane(), range)
-    }
-
-    /// Adds the products of the loads `self` and `other` to `initial`, as in [`reduce`](Self::reduce).
-    pub fn contract(self, other: Self, extents: &[usize], initial: Self, in_order: bool) -> Self {
-        let reduction = Reduction {
-            extents: Extents::from_slice(extents),
-            initial: initial.id,
-            in_order,
-            partials: None,
-        };
-        self.scope.any(Node::Contract(reduction, self.id, other.id), initial.lane())
     }
 
     pub fn store(self, access: Access) -> Self {

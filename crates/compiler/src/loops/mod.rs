@@ -5,23 +5,28 @@
 
 mod access;
 mod body;
+mod contraction;
 mod expr;
 mod nest;
 mod print;
 mod range;
+mod totals;
 mod verify;
 
 use std::rc::Rc;
 
 pub(crate) use access::{Access, Indirection, Strides};
 pub(crate) use body::{Body, Id, Node, Reduction};
+pub(crate) use contraction::{Contraction, Factor};
 pub(crate) use expr::{Expr, Scope};
-use fusenest_graph::{Origin, Tensor};
+use fusenest_graph::{ConstantId, Origin, Tensor};
 pub(crate) use fusenest_kernel::BufferId;
 use fusenest_kernel::Lane;
 pub(crate) use nest::{Extents, Nest, Part};
+pub(crate) use print::{Print, print_parts};
 pub(crate) use range::Range;
 use rustc_hash::FxHashMap;
+pub(crate) use totals::{Axis, Filters, Totals};
 
 /// What a buffer is for.
 #[derive(Clone, Debug)]
@@ -34,6 +39,8 @@ pub(crate) enum Role {
     Temporary,
     /// A temporary that may be made band by band, just ahead of the nests that read it.
     Staging,
+    /// The right operand of a contraction, in the order of its instruction. Only `legalize` makes one.
+    Panels,
 }
 
 #[derive(Clone, Debug)]
@@ -42,9 +49,10 @@ pub(crate) struct Buffer {
     pub role: Role,
 }
 
+/// A statement. Later levels keep the control flow, and put their own work in place of the nests.
 #[derive(Clone, Debug)]
-pub(crate) enum Stmt {
-    Nest(Nest),
+pub(crate) enum Stmt<N = Nest> {
+    Nest(N),
     /// The fallback with this index runs in the interpreter.
     Interpret {
         fallback: usize,
@@ -54,13 +62,13 @@ pub(crate) enum Stmt {
     },
     If {
         condition: BufferId,
-        then: Vec<Stmt>,
-        otherwise: Vec<Stmt>,
+        then: Vec<Self>,
+        otherwise: Vec<Self>,
     },
     While {
-        test: Vec<Stmt>,
+        test: Vec<Self>,
         condition: BufferId,
-        body: Vec<Stmt>,
+        body: Vec<Self>,
     },
 }
 
@@ -70,6 +78,7 @@ pub(crate) struct Buffers {
     pub all: Vec<Buffer>,
     /// The constants that were made from values, so that equal ones are made once.
     made: FxHashMap<(Rc<[u64]>, usize), BufferId>,
+    totals: FxHashMap<Filters, Rc<[Totals]>>,
     /// The bytes of all constants so far.
     pub constant_bytes: usize,
 }
@@ -102,6 +111,14 @@ impl Buffers {
         })
     }
 
+    /// The identity of a constant's bytes, which outlasts the program.
+    pub fn identity(&self, id: BufferId) -> Option<ConstantId> {
+        match &self[id].role {
+            Role::Constant(tensor) => Some(tensor.id()),
+            _ => self.contents(id).map(ConstantId::of_contents),
+        }
+    }
+
     /// The bytes of a constant.
     pub fn contents(&self, id: BufferId) -> Option<&[u8]> {
         match &self[id].role {
@@ -121,31 +138,35 @@ impl std::ops::Index<BufferId> for Buffers {
 }
 
 /// A whole model as loops.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Program {
+#[derive(Clone, Debug)]
+pub(crate) struct Program<N = Nest> {
     pub buffers: Buffers,
-    pub body: Vec<Stmt>,
+    pub body: Vec<Stmt<N>>,
 }
 
-impl Program {
-    /// Every nest, in no particular order.
-    pub fn nests(&self) -> Vec<&Nest> {
-        let (mut nests, mut pending) = (Vec::new(), vec![&self.body]);
-        while let Some(block) = pending.pop() {
-            for stmt in block {
-                match stmt {
-                    Stmt::Nest(nest) => nests.push(nest),
-                    Stmt::If { then: a, otherwise: b, .. } | Stmt::While { test: a, body: b, .. } => {
-                        pending.extend([a, b])
-                    }
-                    Stmt::Interpret { .. } => {}
-                }
+impl<N> Program<N> {
+    /// Every statement, in no particular order.
+    pub fn statements(&self) -> Vec<&Stmt<N>> {
+        let (mut all, mut visited) = (Vec::from_iter(&self.body), 0);
+        while let Some(&stmt) = all.get(visited) {
+            if let Stmt::If { then: a, otherwise: b, .. } | Stmt::While { test: a, body: b, .. } = stmt {
+                all.extend(a.iter().chain(b));
             }
+            visited += 1;
         }
-        nests
+        all
     }
 
-    pub fn for_each_nest(&mut self, mut change: impl FnMut(&mut Nest)) {
+    /// Every nest, likewise.
+    pub fn nests(&self) -> Vec<&N> {
+        let nests = self.statements().into_iter().filter_map(|stmt| match stmt {
+            Stmt::Nest(nest) => Some(nest),
+            _ => None,
+        });
+        nests.collect()
+    }
+
+    pub fn for_each_nest(&mut self, mut change: impl FnMut(&mut N)) {
         let mut pending = vec![&mut self.body];
         while let Some(block) = pending.pop() {
             for stmt in block {
@@ -159,6 +180,42 @@ impl Program {
             }
         }
     }
+
+    /// Replaces each run of consecutive nests, in order.
+    pub fn map_runs<M>(mut self, mut change: impl FnMut(Vec<N>, &mut Buffers) -> Vec<M>) -> Program<M> {
+        let body = map_block(self.body, &mut |run| change(run, &mut self.buffers));
+        Program { buffers: self.buffers, body }
+    }
+
+    /// Replaces each nest by any number, in order.
+    pub fn flat_map<M>(self, mut change: impl FnMut(N, &mut Buffers) -> Vec<M>) -> Program<M> {
+        self.map_runs(|run, buffers| run.into_iter().flat_map(|nest| change(nest, buffers)).collect())
+    }
+}
+
+fn map_block<N, M>(block: Vec<Stmt<N>>, change: &mut dyn FnMut(Vec<N>) -> Vec<M>) -> Vec<Stmt<M>> {
+    let (mut mapped, mut run) = (Vec::new(), Vec::new());
+    for stmt in block {
+        if !matches!(stmt, Stmt::Nest(_)) {
+            mapped.extend(change(std::mem::take(&mut run)).into_iter().map(Stmt::Nest));
+        }
+        match stmt {
+            Stmt::Nest(nest) => run.push(nest),
+            Stmt::Interpret { fallback, origin, inputs, outputs } => {
+                mapped.push(Stmt::Interpret { fallback, origin, inputs, outputs });
+            }
+            Stmt::If { condition, then, otherwise } => {
+                let [then, otherwise] = [then, otherwise].map(|block| map_block(block, change));
+                mapped.push(Stmt::If { condition, then, otherwise });
+            }
+            Stmt::While { test, condition, body } => {
+                let [test, body] = [test, body].map(|block| map_block(block, change));
+                mapped.push(Stmt::While { test, condition, body });
+            }
+        }
+    }
+    mapped.extend(change(run).into_iter().map(Stmt::Nest));
+    mapped
 }
 
 /// The bits of element `index` of `bytes`; a signed integer is extended.

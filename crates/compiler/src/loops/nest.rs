@@ -5,7 +5,7 @@ use std::ops::Range;
 use fusenest_graph::Origin;
 use smallvec::SmallVec;
 
-use super::{Access, Body, BufferId, Buffers, Node, Strides};
+use super::{Access, Body, BufferId, Node, Strides};
 
 /// The number of iterations of each loop, outermost first.
 pub(crate) type Extents = SmallVec<[usize; 4]>;
@@ -18,6 +18,12 @@ pub(crate) struct Part {
 }
 
 impl Part {
+    /// The extents of the loops that the parts of one nest share.
+    pub fn shared_extents(parts: &[Self]) -> &[usize] {
+        let extents = &parts[0].extents;
+        &extents[..extents.len() - usize::from(parts.len() > 1)]
+    }
+
     pub fn points(&self) -> usize {
         self.extents.iter().product()
     }
@@ -111,13 +117,21 @@ impl Part {
                 && (extents[dim] == 1 || extents.get(dim + 1).is_some_and(|&next| continues(next)))
             {
                 let outer = extents.remove(dim);
-                extents.get_mut(dim).into_iter().for_each(|next| *next *= outer);
+                if let Some(next) = extents.get_mut(dim) {
+                    *next *= outer;
+                }
                 for (access, _) in self.body.accesses_mut().filter(|(access, _)| !access.inner.is_empty()) {
                     access.inner.remove(dim);
                 }
             }
         }
-        self.body.reduction_mut().into_iter().for_each(|reduction| reduction.extents = extents.clone());
+        self.set_inner_extents(&extents);
+    }
+
+    pub fn set_inner_extents(&mut self, extents: &[usize]) {
+        if let Some(reduction) = self.body.reduction_mut() {
+            reduction.extents = Extents::from_slice(extents);
+        }
     }
 
     /// Orders the loops as the store lies in memory, without the idle ones.
@@ -126,22 +140,6 @@ impl Part {
         dims.sort_by_key(|&dim| std::cmp::Reverse(self.store().strides[dim].abs()));
         self.keep(&dims);
         self.simplify_reduction();
-        let partials = self.reduces_across_lanes().then(|| (4 / self.points()).max(1));
-        self.body.reduction_mut().into_iter().for_each(|reduction| reduction.partials = partials);
-    }
-
-    /// Whether lanes had better run along the reduction than along its results.
-    fn reduces_across_lanes(&self) -> bool {
-        let may_reorder = self.body.terms().iter().any(|term| match &term.node {
-            Node::Reduce(reduction, ..) => !reduction.in_order || !term.lane.is_float(),
-            _ => false,
-        });
-        let is_along_reduction = self.body.accesses().any(|access| {
-            access.inner.last() == Some(&1) && access.strides.last().is_none_or(|stride| stride.abs() > 1)
-        });
-        may_reorder
-            && is_along_reduction
-            && self.body.inner_extents().last().is_some_and(|&extent| extent >= 8)
     }
 }
 
@@ -157,27 +155,12 @@ pub(crate) struct Nest {
 impl Nest {
     /// The extents of the shared loops.
     pub fn extents(&self) -> &[usize] {
-        let extents = &self.parts[0].extents;
-        &extents[..extents.len() - usize::from(self.parts.len() > 1)]
+        Part::shared_extents(&self.parts)
     }
 
     /// The buffer that it writes.
     pub fn target(&self) -> BufferId {
         self.parts[0].store().buffer
-    }
-
-    /// Whether `buffer` is a constant whose elements fill vectors, so that packing it pays. Any other is
-    /// read in place like a variable.
-    pub fn packs(&self, buffer: BufferId, buffers: &Buffers) -> bool {
-        let fills_vectors = |part: &Part| {
-            let innermost = part.extents.iter().rposition(|&extent| extent > 1);
-            let mut own = part.body.accesses().filter(|access| access.buffer == buffer);
-            own.any(|access| {
-                !access.inner.is_empty()
-                    || innermost.is_some_and(|dim| access.strides[dim] != 0 || part.extents[dim] < 8)
-            })
-        };
-        buffers.contents(buffer).is_some() && self.parts.iter().any(fills_vectors)
     }
 
     /// The buffers that it accesses, each once.
@@ -199,15 +182,17 @@ impl Nest {
         })
     }
 
-    /// Merges the shared loops wherever every part allows it, and drops the idle ones.
-    pub fn merge_loops(&mut self) {
-        for dim in (0..self.extents().len()).rev() {
+    /// Merges the first `count` loops wherever every part allows it, and drops the idle ones.
+    pub fn merge_loops(&mut self, mut count: usize) {
+        for dim in (0..count).rev() {
             if self.extents()[dim] == 1 {
                 let others: Extents =
                     (0..self.parts[0].extents.len()).filter(|&other| other != dim).collect();
                 self.parts.iter_mut().for_each(|part| part.keep(&others));
-            } else if dim + 1 < self.extents().len() && self.parts.iter().all(|part| part.can_merge(dim)) {
+                count -= 1;
+            } else if dim + 1 < count && self.parts.iter().all(|part| part.can_merge(dim)) {
                 self.parts.iter_mut().for_each(|part| part.merge(dim));
+                count -= 1;
             }
         }
     }

@@ -2,9 +2,10 @@
 
 use std::fmt::{self, Display, Formatter};
 
+use fusenest_graph::Origin;
 use fusenest_kernel::{Binary, Lane};
 
-use super::{Access, Body, Expr, Id, Nest, Node, Program, Reduction, Role, Stmt};
+use super::{Access, Body, Expr, Id, Nest, Node, Part, Program, Reduction, Role, Stmt};
 
 fn loops(letter: char, first: usize, extents: &[usize]) -> String {
     let each = extents.iter().enumerate().map(|(dim, extent)| format!("{letter}{} < {extent}", first + dim));
@@ -15,7 +16,7 @@ fn name(of: impl fmt::Debug) -> String {
     format!("{of:?}").to_lowercase()
 }
 
-fn address(access: &Access, texts: &[String]) -> String {
+fn address(access: &Access, texts: &[String], memory: char) -> String {
     let term = |letter: char| move |(dim, &stride): (usize, &i64)| (stride, format!("{letter}{dim}"));
     let terms = (access.strides.iter().enumerate().map(term('i')))
         .chain(access.inner.iter().enumerate().map(term('r')))
@@ -28,10 +29,10 @@ fn address(access: &Access, texts: &[String]) -> String {
     if access.offset != 0 || sum.is_empty() {
         sum.push(access.offset.to_string());
     }
-    format!("b{}[{}]", access.buffer.0, sum.join(" + "))
+    format!("{memory}{}[{}]", access.buffer.0, sum.join(" + "))
 }
 
-fn expression(body: &Body, id: Id, texts: &[String]) -> String {
+fn expression(body: &Body, id: Id, texts: &[String], memory: char) -> String {
     let lane = body[id].lane;
     let fold = |reduction: &Reduction, op: String, term: &str| {
         let order = if reduction.in_order && lane.is_float() { " in order" } else { "" };
@@ -41,8 +42,10 @@ fn expression(body: &Body, id: Id, texts: &[String]) -> String {
         &Node::Literal(bits) if lane == Lane::F32 => format!("{:?}", f32::from_bits(bits as u32)),
         &Node::Literal(bits) if lane == Lane::F64 => format!("{:?}", f64::from_bits(bits as u64)),
         Node::Literal(value) => value.to_string(),
-        Node::Load(access) => address(access, texts),
-        Node::Store(access, value) => format!("{}: {lane} = {}", address(access, texts), texts[*value]),
+        Node::Load(access) => address(access, texts, memory),
+        Node::Store(access, value) => {
+            format!("{}: {lane} = {}", address(access, texts, memory), texts[*value])
+        }
         &Node::Unary(op, x) => format!("{}({})", name(op), texts[x]),
         &Node::Binary(op, a, b) => {
             let symbols = [
@@ -78,18 +81,22 @@ fn expression(body: &Body, id: Id, texts: &[String]) -> String {
             format!("(i64({}) * {} + {} >> {shift})", texts[x], texts[factor], texts[addend])
         }
         Node::Reduce(reduction, op, term) => fold(reduction, format!("reduce.{}", name(op)), &texts[*term]),
-        Node::Contract(reduction, a, b) => {
-            fold(reduction, "contract".into(), &format!("{} * {}", texts[*a], texts[*b]))
+        Node::Contract(reduction, a, b, zeros) => {
+            let [a, b] = [(*a, zeros[0]), (*b, zeros[1])].map(|(load, zero)| match body[zero].node {
+                Node::Literal(0) => texts[load].clone(),
+                _ => format!("({} - {})", texts[load], texts[zero]),
+            });
+            fold(reduction, "contract".into(), &format!("{a} * {b}"))
         }
     }
 }
 
-fn body(f: &mut Formatter<'_>, body: &Body, indent: &str) -> fmt::Result {
+fn body(f: &mut Formatter<'_>, body: &Body, indent: &str, memory: char) -> fmt::Result {
     let mut uses = vec![0; body.terms().len()];
     body.terms().iter().for_each(|term| term.node.clone().for_each_operand(|operand| uses[*operand] += 1));
     let mut texts: Vec<String> = Vec::new();
     for (id, term) in body.terms().iter().enumerate() {
-        let text = expression(body, id, &texts);
+        let text = expression(body, id, &texts, memory);
         if id == body.root() {
             writeln!(f, "{indent}{text}")?;
         } else if text.len() > 60 || (uses[id] > 1 && !matches!(term.node, Node::Literal(_))) {
@@ -102,25 +109,47 @@ fn body(f: &mut Formatter<'_>, body: &Body, indent: &str) -> fmt::Result {
     Ok(())
 }
 
-fn nest(f: &mut Formatter<'_>, nest: &Nest, indent: &str) -> fmt::Result {
-    let sources: Vec<_> =
-        nest.sources.iter().map(|source| format!("{} {}", source.name, source.index)).collect();
-    let shared = nest.extents();
+/// The loops and bodies of a nest, with a `comment` on its first line. The names of what it accesses start
+/// with `memory`.
+pub(crate) fn print_parts(
+    f: &mut Formatter<'_>,
+    parts: &[Part],
+    indent: &str,
+    comment: &str,
+    memory: char,
+) -> fmt::Result {
+    let shared = Part::shared_extents(parts);
     let header = if shared.is_empty() { "once".into() } else { format!("for {}", loops('i', 0, shared)) };
-    writeln!(f, "{indent}{header}:  # {}", sources.join(", "))?;
-    nest.parts.iter().try_for_each(|part| match &part.extents[shared.len()..] {
-        [] | [1] => body(f, &part.body, &format!("{indent}  ")),
+    writeln!(f, "{indent}{header}:  # {comment}")?;
+    parts.iter().try_for_each(|part| match &part.extents[shared.len()..] {
+        [] | [1] => body(f, &part.body, &format!("{indent}  "), memory),
         own => {
             writeln!(f, "{indent}  for {}:", loops('i', shared.len(), own))?;
-            body(f, &part.body, &format!("{indent}    "))
+            body(f, &part.body, &format!("{indent}    "), memory)
         }
     })
 }
 
-fn block(f: &mut Formatter<'_>, stmts: &[Stmt], indent: &str) -> fmt::Result {
+/// What takes the place of a nest at some level.
+pub(crate) trait Print {
+    fn print(&self, f: &mut Formatter<'_>, indent: &str) -> fmt::Result;
+
+    /// The operators that it computes, as a comment names them.
+    fn operators(sources: &[Origin]) -> String {
+        Vec::from_iter(sources.iter().map(|source| format!("{} {}", source.name, source.index))).join(", ")
+    }
+}
+
+impl Print for Nest {
+    fn print(&self, f: &mut Formatter<'_>, indent: &str) -> fmt::Result {
+        print_parts(f, &self.parts, indent, &Self::operators(&self.sources), 'b')
+    }
+}
+
+fn block<N: Print>(f: &mut Formatter<'_>, stmts: &[Stmt<N>], indent: &str) -> fmt::Result {
     let inner = format!("{indent}  ");
     stmts.iter().try_for_each(|stmt| match stmt {
-        Stmt::Nest(each) => nest(f, each, indent),
+        Stmt::Nest(nest) => nest.print(f, indent),
         Stmt::Interpret { inputs, outputs, .. } => {
             let [inputs, outputs] = [inputs, outputs]
                 .map(|ids| ids.iter().map(|id| format!("b{}", id.0)).collect::<Vec<_>>().join(", "));
@@ -141,7 +170,7 @@ fn block(f: &mut Formatter<'_>, stmts: &[Stmt], indent: &str) -> fmt::Result {
     })
 }
 
-impl Display for Program {
+impl<N: Print> Display for Program<N> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         for (index, buffer) in self.buffers.all.iter().enumerate() {
             let role = match buffer.role {

@@ -6,11 +6,13 @@
 //!
 //! The safety of the generated code does not rest on this, but the vectorizer does.
 
-use super::{Nest, Node, Program};
+use std::borrow::Borrow;
 
-impl Program {
+use super::{Nest, Node, Program, Role};
+
+impl<N: Borrow<Nest>> Program<N> {
     pub fn verify(&self) -> Result<(), String> {
-        self.nests().into_iter().try_for_each(|nest| {
+        self.nests().into_iter().map(N::borrow).try_for_each(|nest| {
             self.verify_nest(nest).map_err(|fault| format!("{fault} in the loops of {:?}", nest.sources))
         })
     }
@@ -33,8 +35,11 @@ impl Program {
         }
         require(self.buffers.contents(nest.target()).is_none(), "a store to a constant")?;
         nest.parts.iter().flat_map(|part| part.spans(&part.extents)).try_for_each(|(access, _, span)| {
+            let buffer = &self.buffers[access.buffer];
+            // A contraction's strides into panels hold only from one vector to the next.
+            let is_affine = !matches!(buffer.role, Role::Panels) || access.inner.is_empty();
             require(
-                span.start >= 0 && span.end as usize <= self.buffers[access.buffer].bytes,
+                !is_affine || (span.start >= 0 && span.end as usize <= buffer.bytes),
                 "an access out of bounds",
             )
         })

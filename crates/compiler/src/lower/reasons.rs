@@ -12,8 +12,6 @@ pub enum Unfused {
     Split,
     #[error("it is broadcast, and would be computed many times")]
     Broadcast,
-    #[error("its consumer reads overlapping windows of it")]
-    Overlapped,
     #[error("every element of it must be checked")]
     Checked,
     #[error("the next step starts from it")]

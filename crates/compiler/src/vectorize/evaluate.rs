@@ -4,8 +4,8 @@ use fusenest_kernel::{Address, Binary, Lane, Op, Vector, pick};
 
 use super::assemble::{Lanes, Slot, Slots};
 use super::points::Points;
-use super::{Vectorizer, Vectors};
-use crate::loops::{Access, BufferId, Id, Node, Part};
+use super::{Binding, Vectorizer, Vectors};
+use crate::loops::{Access, BufferId, Id, Node, Part, element};
 
 /// A part at some points, with the nodes that have been computed there.
 pub(super) struct Site<'a> {
@@ -74,7 +74,7 @@ impl Vectorizer<'_> {
             Node::Clamp(x, bounds) => self.clamp(site, x, bounds, lane),
             Node::Translate(table, x) => self.translate(site, table, x),
             Node::Lookup { table, entries, stride, index } => {
-                let table = Address { pointer: self.parameter(table), offset: 0 };
+                let table = Address { pointer: self.bind(Binding::Lookup(table)), offset: 0 };
                 self.each(site, [index], |this, [index]| {
                     this.op(Op::Gather { table, entries, stride, index })
                 })
@@ -106,7 +106,7 @@ impl Vectorizer<'_> {
     }
 
     pub(super) fn load(&mut self, part: &Part, access: &Access, lane: Lane, points: &Points) -> Lanes {
-        if let Some(vectors) = self.packed(part, access, lane, points) {
+        if let Some(vectors) = self.tabulated(access, lane, points) {
             return Lanes::Packed(vectors);
         }
         let base = self.address(&part.body, access, lane);
@@ -123,7 +123,7 @@ impl Vectorizer<'_> {
     /// turns negative, and so gives zeros, once the rows have passed it.
     fn translate(&mut self, site: &mut Site, table: BufferId, x: Id) -> Lanes {
         if self.target.byte_tables {
-            let table = Address { pointer: self.parameter(table), offset: 0 };
+            let table = Address { pointer: self.bind(Binding::Lookup(table)), offset: 0 };
             return self.each(site, [x], |this, [x]| this.op(Op::Translate(table, x)));
         }
         let rows = self.swizzle_tables(table);
@@ -142,6 +142,17 @@ impl Vectorizer<'_> {
         })
     }
 
+    /// The 16 tables whose entries, taken in turn, flip a byte to its translation.
+    fn swizzle_tables(&mut self, table: BufferId) -> [Vector; 16] {
+        let bytes = self.buffers.contents(table).unwrap_or_default();
+        let entry = |row: usize, i: usize| element(bytes, Lane::U8, 16 * row + i % 16) as u8;
+        std::array::from_fn(|row| {
+            self.op(Op::Literal(std::array::from_fn(|i| {
+                entry(row, i) ^ if row % 8 == 0 { 0 } else { entry(row - 1, i) }
+            })))
+        })
+    }
+
     /// Multiplies the even lanes and the odd ones apart, since the products take twice the room.
     fn mul_add_shift(&mut self, site: &mut Site, [x, factor, addend]: [Id; 3], shift: u8) -> Lanes {
         let (width, count) = (self.target.width, site.points.len().next_multiple_of(self.lanes(Lane::I32)));
@@ -152,19 +163,23 @@ impl Vectorizer<'_> {
             [(factors, factor), (addends, addend)]
                 .map(|(points, id)| self.vectors(&mut Site::new(site.part, &points), id))
         });
-        let words = |word: fn(usize) -> usize| {
+        let words = |word: &dyn Fn(usize) -> usize| {
             std::array::from_fn(|i| if i < width { (4 * word(i / 4) + i % 4) as u8 } else { pick::ANY })
         };
+        // A shift by 32 leaves the results in the high words, where the last shuffle finds them. Any other moves
+        // each to its own word first.
+        let (high, shifts) = if shift == 32 { (1, [0, 0]) } else { (0, [-(shift as i8), 32 - shift as i8]) };
+        let spread = words(&|word| word | 1);
+        let join = words(&|word| (word | high) + word % 2 * usize::from(pick::SECOND) / 4);
         let result = |(i, x): (usize, Vector)| {
-            let x_odd = self.shuffle(x, x, words(|word| word | 1));
-            let [low, high] = [(x, &even, -(shift as i8)), (x_odd, &odd, 32 - shift as i8)].map(
-                |(x, [factors, addends], by)| {
+            let x_odd = self.shuffle(x, x, spread);
+            let [even, odd] =
+                [(x, &even, shifts[0]), (x_odd, &odd, shifts[1])].map(|(x, [factors, addends], by)| {
                     let product = self.op(Op::Binary(Binary::MulEven, Lane::I32, x, factors[i]));
                     let sum = self.op(Op::Binary(Binary::Add, Lane::I64, product, addends[i]));
                     if by == 0 { sum } else { self.op(Op::Shift(Lane::U64, sum, by)) }
-                },
-            );
-            self.shuffle(low, high, words(|word| word + word % 2 * usize::from(pick::SECOND) / 4))
+                });
+            self.shuffle(even, odd, join)
         };
         Lanes::Packed(xs.into_iter().enumerate().map(result).collect())
     }

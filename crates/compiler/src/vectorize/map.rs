@@ -1,39 +1,25 @@
-//! Nests without a contraction: their innermost loops are flattened into the lanes.
+//! Nests without a contraction: each group of a tile's points is computed and stored.
 
+use super::Vectorizer;
 use super::evaluate::Site;
 use super::points::Points;
 use super::store::Writes;
-use super::{Vectorizer, Vectors, transpose};
-use crate::loops::{Node, Part};
+use crate::loops::Part;
 
 /// Rows of fewer bytes are interleaved with those of the other parts before they are stored.
 const SHORT_ROW: usize = 16;
 
 impl Vectorizer<'_> {
-    pub(super) fn map(&mut self, parts: &[Part]) {
-        let shared = parts[0].extents.len() - usize::from(parts.len() > 1);
-        let group = parts.iter().map(|part| self.group(part)).max().unwrap_or(1);
-        let across = transpose::across(&parts[0]).filter(|_| parts.len() == 1);
-        let tile = match across {
-            Some((dim, rows)) => (0..shared)
-                .map(|own| {
-                    if own == dim {
-                        rows
-                    } else if own + 1 == shared {
-                        group
-                    } else {
-                        1
-                    }
-                })
-                .collect(),
-            None => self.map_tile(parts, shared, group),
-        };
-        let loops: Vec<_> = (0..shared).map(|dim| (dim, (parts[0].extents[dim], tile[dim]))).collect();
-        self.nested_tiles(&loops, &mut tile.clone(), Vectors::new(), &mut |this, sizes, carried| {
+    /// With a loop to transpose `across`, each of its iterations is one group.
+    pub(super) fn map(&mut self, group: usize, across: Option<usize>) {
+        let parts = &self.nest.parts;
+        let shared = Part::shared_extents(parts).len();
+        self.for_each_tile(|this| {
             let mut writes = Writes::new();
             for part in parts {
+                let sizes = &this.sizes[..shared];
                 let tile = match across {
-                    Some((dim, _)) => {
+                    Some(dim) => {
                         Points::tile([(dim, sizes[dim])]).times(shared - 1, sizes[shared - 1], group)
                     }
                     None => Points::tile(sizes.iter().chain(&part.extents[shared..]).copied().enumerate()),
@@ -48,21 +34,6 @@ impl Vectorizer<'_> {
                 }
             }
             this.flush(&mut writes);
-            carried
         });
-    }
-
-    /// How many points are computed together: a vector of the narrowest type, and for a reduction
-    /// enough accumulators to hide the latency of each.
-    fn group(&self, part: &Part) -> usize {
-        let terms = part.body.terms().iter();
-        let lanes = terms.clone().map(|term| self.lanes(term.lane)).max().unwrap_or(1);
-        match terms.clone().find(|term| matches!(term.node, Node::Reduce(..))) {
-            Some(_) if part.body.reduction().is_some_and(|reduction| reduction.partials.is_some()) => {
-                self.target.registers / 2
-            }
-            Some(sum) => lanes.max(4 * self.lanes(sum.lane)),
-            None => lanes,
-        }
     }
 }

@@ -3,9 +3,10 @@
 use smallvec::SmallVec;
 
 use crate::loops::Access;
+use crate::schedule::{LaneOrder, Position};
 
 /// The most loops that one tile extends along.
-pub(super) const TILED_LOOPS: usize = 4;
+const TILED_LOOPS: usize = 4;
 
 /// Indices within a tile. `None` is a lane that computes nothing of use.
 pub(super) type Point = Option<[u16; TILED_LOOPS]>;
@@ -27,6 +28,27 @@ impl Points {
         sizes.into_iter().fold(single, |points, (dim, size)| points.times(dim, size, size))
     }
 
+    /// A register tile, as its data is loaded. Each side is a loop with its size.
+    pub fn of_register_tile(
+        rows: Option<(usize, usize)>,
+        columns: Option<(usize, usize)>,
+        order: LaneOrder,
+    ) -> Self {
+        let [height, width] = [rows, columns].map(|side| side.map_or(1, |(_, size)| size));
+        let dims =
+            [rows, columns].into_iter().flatten().filter(|&(_, size)| size > 1).map(|(dim, _)| dim).collect();
+        let point = |Position { row, column }| {
+            let mut indices = [0; TILED_LOOPS];
+            indices[0] = row as u16;
+            indices[usize::from(height > 1)] += column as u16;
+            indices
+        };
+        Self {
+            dims,
+            list: order.loaded(height, width).into_iter().map(|position| position.map(point)).collect(),
+        }
+    }
+
     /// Each point followed along another loop for `size` iterations, in `lanes` lanes.
     pub fn times(&self, dim: usize, size: usize, lanes: usize) -> Self {
         let mut dims = self.dims.clone();
@@ -34,7 +56,9 @@ impl Points {
         dims.extend((size > 1).then_some(dim));
         let moved = |point: Point, index: usize| {
             let mut point = point.filter(|_| index < size)?;
-            point.get_mut(slot).into_iter().for_each(|own| *own = index as u16);
+            if let Some(own) = point.get_mut(slot) {
+                *own = index as u16;
+            }
             Some(point)
         };
         let mut list = Vec::with_capacity(self.len() * lanes);

@@ -7,9 +7,7 @@ use super::assemble::{Lanes, Slot, Slots};
 use super::evaluate::Site;
 use super::{Vectorizer, Vectors};
 use crate::loops::{Id, Range, Reduction};
-
-/// The terms that one iteration of a reduction's innermost loop folds.
-const UNROLLED_TERMS: usize = 9;
+use crate::schedule::Scheme;
 
 /// What leaves the other operand of `op` as it is.
 fn identity(op: Binary, lane: Lane) -> i64 {
@@ -30,23 +28,13 @@ fn identity(op: Binary, lane: Lane) -> i64 {
 impl Vectorizer<'_> {
     pub(super) fn reduce(&mut self, site: &mut Site, reduction: &Reduction, op: Binary, term: Id) -> Lanes {
         let initial = self.vectors(site, reduction.initial);
-        if reduction.partials.is_some() {
-            let results = self.across_lanes(site, reduction, op, term);
+        if let Scheme::AlongSum { .. } = self.nest.tiling.scheme {
+            let results = self.along_sum(site, op, term);
             return Lanes::Packed(self.fold(op, site.lane(term), &results, &initial));
         }
         let (part, points, lane) = (site.part, site.points, site.lane(term));
-        let first = part.extents.len();
-        // Unroll from the inside out, which keeps the order of the terms.
-        let mut budget = if part.body.terms().len() > 12 { 1 } else { UNROLLED_TERMS };
-        let mut loops: Vec<_> =
-            reduction.extents.iter().enumerate().map(|(i, &extent)| (first + i, (extent, 1))).collect();
-        for (_, (extent, tile)) in loops.iter_mut().rev() {
-            *tile = if *extent <= budget { *extent } else { budget.div_ceil(4) };
-            budget = (budget / *extent).max(1);
-        }
-        let mut sizes = vec![1; first + loops.len()];
-        Lanes::Packed(self.nested_tiles(&loops, &mut sizes, initial, &mut |this, sizes, sums| {
-            this.unrolled(first, sizes, sums, &mut |this, sums| {
+        Lanes::Packed(self.over_sum(initial, |this, sums| {
+            this.unrolled(part.extents.len(), sums, &mut |this, sums| {
                 let terms = this.vectors(&mut Site::new(part, points), term);
                 this.fold(op, lane, &terms, &sums)
             })
@@ -57,14 +45,12 @@ impl Vectorizer<'_> {
     fn unrolled(
         &mut self,
         dim: usize,
-        sizes: &[usize],
         carried: Vectors,
         body: &mut dyn FnMut(&mut Self, Vectors) -> Vectors,
     ) -> Vectors {
-        let Some(&size) = sizes.get(dim) else { return body(self, carried) };
-        (0..size).fold(carried, |carried, by| {
-            self.shifted(dim, by, |this| this.unrolled(dim + 1, sizes, carried, body))
-        })
+        let Some(&size) = self.sizes.get(dim) else { return body(self, carried) };
+        (0..size)
+            .fold(carried, |carried, by| self.shifted(dim, by, |this| this.unrolled(dim + 1, carried, body)))
     }
 
     fn fold(&mut self, op: Binary, lane: Lane, terms: &Vectors, sums: &Vectors) -> Vectors {
@@ -80,21 +66,17 @@ impl Vectorizer<'_> {
         terms.iter().zip(sums).map(fold).collect()
     }
 
-    fn across_lanes(&mut self, site: &Site, reduction: &Reduction, op: Binary, term: Id) -> Vectors {
+    /// Folds each point's terms lane by lane, and then the halves of those lanes until one is left.
+    fn along_sum(&mut self, site: &Site, op: Binary, term: Id) -> Vectors {
         let (part, rows, lane) = (site.part, site.points, site.lane(term));
-        let (first, last) = (part.extents.len(), part.extents.len() + reduction.extents.len() - 1);
-        let vectors_per_row =
-            reduction.partials.unwrap_or(1).min(reduction.extents[last - first] / self.lanes(lane)).max(1);
-        let mut width = (1 << vectors_per_row.ilog2()) * self.lanes(lane);
-        let cut =
-            |(i, &extent): (usize, &usize)| (first + i, (extent, if first + i == last { width } else { 1 }));
-        let loops: Vec<_> = reduction.extents.iter().enumerate().map(cut).collect();
+        let last = self.sizes.len() - 1;
+        let mut width = self.nest.tiling.sum_loops.last().map_or(1, |cut| cut.tile);
         let neutral = self.splat(lane, identity(op, lane));
         let sums = smallvec::smallvec![neutral; rows.len() * width / self.lanes(lane)];
-        let mut sums = self.nested_tiles(&loops, &mut vec![1; last + 1], sums, &mut |this, sizes, sums| {
+        let mut sums = self.over_sum(sums, |this, sums| {
             let mut terms = Vectors::new();
             for row in rows.chunks(1) {
-                let points = row.times(last, sizes[last], sizes[last]);
+                let points = row.times(last, this.sizes[last], this.sizes[last]);
                 let lanes = this.evaluate(&mut Site::new(part, &points), term);
                 let mut slots = this.slots(&lanes, lane, points.len()).to_vec();
                 let idle = |i: usize| Slot::Register(neutral, (i * lane.size() % this.target.width) as u8);

@@ -199,6 +199,7 @@ fn failure(error: RunError) -> Error {
 fn step(graph: &Graph, node: &Node) -> Step {
     let bytes = total_bytes(graph, &node.inputs).saturating_add(total_bytes(graph, &node.outputs));
     Step {
+        instructions: Vec::new(),
         operators: vec![node.origin],
         emitter: "interpreter",
         declined: None,

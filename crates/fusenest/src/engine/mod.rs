@@ -6,7 +6,7 @@ mod interpreted;
 use std::sync::Arc;
 use std::time::Duration;
 
-use fusenest_compiler::{Partition, partition};
+use fusenest_compiler::{Partition, WeightStore, partition};
 use fusenest_graph::{Graph, Module, Node, Origin, TensorType, VariableId};
 use fusenest_runtime::{has_level, with_default_float_mode};
 
@@ -22,7 +22,7 @@ pub(crate) enum Engine {
 
 impl Engine {
     /// The compiler declines a module with [`Error::Unsupported`], and `Auto` then interprets it.
-    pub fn new(module: &Arc<Module>, options: &Options) -> Result<Self, Error> {
+    pub fn new(module: &Arc<Module>, options: &Options, weights: &WeightStore) -> Result<Self, Error> {
         if options.isa.level().is_some_and(|level| !has_level(level)) {
             return Err(Error::MissingIsa(options.isa));
         }
@@ -31,7 +31,7 @@ impl Engine {
         if options.backend == Backend::Interpreter {
             return interpret(None);
         }
-        match Self::compile(module, options) {
+        match Self::compile(module, options, weights) {
             Err(Error::Unsupported(reason)) if options.backend == Backend::Auto => {
                 tracing::warn!("the whole model is interpreted: {reason}");
                 interpret(Some(reason))
@@ -41,9 +41,9 @@ impl Engine {
     }
 
     /// Compiles all of a module, or the regions between the shapes that depend on data.
-    fn compile(module: &Arc<Module>, options: &Options) -> Result<Self, Error> {
+    fn compile(module: &Arc<Module>, options: &Options, weights: &WeightStore) -> Result<Self, Error> {
         let Some(origin) = first_dynamic_shape(module) else {
-            return Compiled::compile(module, options).map(Self::Compiled);
+            return Compiled::compile(module, options, weights).map(Self::Compiled);
         };
         let Partition { host, regions } = tracing::debug_span!("partition").in_scope(|| partition(module));
         if options.backend == Backend::Jit || regions.is_empty() {
@@ -54,7 +54,7 @@ impl Engine {
         // The regions share the limit on memory.
         let (mut compiled, mut rest) = (Vec::new(), options.clone());
         for region in regions {
-            let region = Compiled::compile(&Arc::new(region), &rest)?;
+            let region = Compiled::compile(&Arc::new(region), &rest, weights)?;
             rest.limits.memory_bytes = rest.limits.memory_bytes.saturating_sub(region.memory_bytes() as u64);
             compiled.push(region);
         }

@@ -57,7 +57,11 @@ impl VerifiedPlan {
     pub fn new(plan: Plan) -> Result<Self, VerifyError> {
         let footprints = plan.kernels.iter().map(Footprint::of).collect::<Result<Vec<_>, _>>()?;
         for (index, buffer) in plan.buffers.iter().enumerate() {
-            if buffer.range().end > plan.region_bytes(buffer.region).min(isize::MAX as usize) {
+            let has_slack = match buffer.region {
+                Region::Shared(index) => plan.shared.get(index).is_some_and(|bytes| bytes.len() >= SLACK),
+                _ => true,
+            };
+            if !has_slack || buffer.range().end > plan.region_bytes(buffer.region).min(isize::MAX as usize) {
                 return Err(VerifyError::OutsideRegion(index));
             }
         }
@@ -140,7 +144,7 @@ impl Verifier<'_> {
 
     fn step(&self, index: usize) -> Result<(), VerifyError> {
         let exclusive = |touched: &Touched| {
-            if touched.written.iter().any(|buffer| buffer.region == Region::Constants) {
+            if touched.written.iter().any(|buffer| buffer.region.is_constant()) {
                 return Err(VerifyError::WritesConstant(index));
             }
             if touched.is_aliased() { Err(VerifyError::Aliased(index)) } else { Ok(()) }

@@ -33,6 +33,7 @@ fn plan(kernel: Kernel, offsets: &[[i64; 2]], pitch: Option<usize>) -> Plan {
         arena_bytes: 256,
         interface_bytes: 0,
         scratch_bytes: 0,
+        shared: vec![vec![0; 128 + SLACK].into(), vec![0; 128 + SLACK - 1].into()],
         constants: ConstantPool::zeroed(128).unwrap(),
     }
 }
@@ -92,6 +93,10 @@ fn buffers_must_lie_apart_and_in_their_region() {
     assert_eq!(with_target(Region::Arena, 127), Some(VerifyError::Aliased(0)));
     assert_eq!(with_target(Region::Arena, 129), Some(VerifyError::OutsideRegion(1)));
     assert_eq!(with_target(Region::Constants, 0), Some(VerifyError::WritesConstant(0)));
+    assert_eq!(with_target(Region::Shared(0), 0), Some(VerifyError::WritesConstant(0)));
+    for too_short in [1, 2] {
+        assert_eq!(with_target(Region::Shared(too_short), 0), Some(VerifyError::OutsideRegion(1)));
+    }
 }
 
 #[test]

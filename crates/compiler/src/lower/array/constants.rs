@@ -1,11 +1,13 @@
 //! Constants: the model's own, short lists that a lowering makes, and weights that are derived from others.
 //! Operators that need the same one share its buffer.
 
+use std::rc::Rc;
+
 use fusenest_graph::{ConstantId, DType, Limit, OpError, Tensor, TensorType};
 use fusenest_kernel::Lane;
 
 use super::{Array, ArrayBuilder, lane_of};
-use crate::loops::{BufferId, Buffers, Node, Range, Role, element};
+use crate::loops::{BufferId, Buffers, Filters, Node, Range, Totals, element};
 use crate::lower::reasons::{Lowered, Unlowered};
 
 /// Larger constants are not searched for their range.
@@ -21,7 +23,14 @@ pub(in crate::lower) enum Derivation {
     /// Matrices, one below the other.
     Joined(Vec<ConstantId>),
     /// The Winograd transform of the windows that these strides and channels reach from `offset`.
-    Winograd { source: ConstantId, lane: Lane, offset: i64, strides: Vec<i64>, channels: [usize; 2] },
+    Winograd {
+        source: ConstantId,
+        lane: Lane,
+        zero: i32,
+        offset: i64,
+        strides: Vec<i64>,
+        channels: [usize; 2],
+    },
 }
 
 impl ArrayBuilder {
@@ -91,17 +100,9 @@ impl ArrayBuilder {
         Ok(buffer)
     }
 
-    /// The bytes of a buffer, if it is a constant.
-    pub fn bytes_of(&self, buffer: BufferId) -> Option<&[u8]> {
-        self.buffers.contents(buffer)
-    }
-
-    /// Likewise its identity.
-    pub(super) fn identity_of(&self, buffer: BufferId) -> Option<ConstantId> {
-        match &self.buffers[buffer].role {
-            Role::Constant(tensor) => Some(tensor.id()),
-            _ => self.bytes_of(buffer).map(ConstantId::of_contents),
-        }
+    /// The sums of each channel's weights, if those are constant.
+    pub fn totals(&mut self, filters: Filters) -> Option<Rc<[Totals]>> {
+        self.buffers.totals(filters)
     }
 
     /// The integers of an array in row-major order, if it is a literal or a view of a constant.

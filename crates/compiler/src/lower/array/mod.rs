@@ -29,8 +29,7 @@ pub(super) use control::Scanned;
 use fusenest_graph::{DType, Origin, geometry};
 use fusenest_kernel::Lane;
 use piece::Piece;
-pub(super) use reduce::{Indexing, Order, Strided};
-pub(super) use storage::SMALL_IMAGE;
+pub(super) use reduce::{Indexing, Order, Strided, ZeroPoints};
 
 use crate::loops::{Access, Body, BufferId, Range, Scope};
 
@@ -81,6 +80,11 @@ impl Array {
     fn dense_within(buffer: BufferId, shape: &[usize], lane: Lane, range: Range) -> Self {
         let access = Access::new(buffer, 0, geometry::strides(shape).into_iter().map(|stride| stride as i64));
         Self::whole(shape, Scope::build(|scope| scope.load(lane, access).within(range)))
+    }
+
+    /// The same with axes of size 1 after its own, until it has `rank`.
+    pub fn with_rank(self, rank: usize) -> Self {
+        (self.shape.len()..rank).fold(self, Self::with_axis)
     }
 
     pub fn elements(&self) -> usize {

@@ -4,7 +4,7 @@ use fusenest_graph::geometry;
 use fusenest_kernel::{Binary, Lane};
 
 use super::{Array, ArrayBuilder};
-use crate::loops::{Access, Body, BufferId, Expr, Indirection, Node, Range, Scope, Strides};
+use crate::loops::{Access, Body, BufferId, Contraction, Factor, Indirection, Node, Range, Scope, Strides};
 
 /// The order in which a fold of floats takes its terms. Integers give the same in any.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -71,6 +71,13 @@ impl Strided {
         };
         Access { indirections: indices.iter().map(indirection).collect(), ..self.access(rank) }
     }
+}
+
+/// What stands for zero in the operands of a contraction.
+pub(in crate::lower) struct ZeroPoints {
+    /// `I32` values that are broadcast to the result.
+    pub data: Array,
+    pub weights: i32,
 }
 
 /// `I32` or `I64` indices below `limit`, each of which moves an access by `step`.
@@ -141,32 +148,40 @@ impl ArrayBuilder {
     /// wraps or lies in `range`. It is fastest if only `b` moves along the last axis.
     pub fn contract(
         &mut self,
-        [a, b]: [&Strided; 2],
+        operands: [&Strided; 2],
         extents: &[usize],
         initial: Array,
         range: Range,
         order: Order,
     ) -> Array {
-        if let Some(total) = self.by_winograd([a, b], extents, &initial, range) {
-            return total;
-        }
+        let zeros = ZeroPoints { data: Array::fill(&[], Lane::I32, 0), weights: 0 };
+        self.contract_centered(operands, zeros, extents, initial, range, order)
+    }
+
+    /// The same, with each operand less its zero point.
+    pub fn contract_centered(
+        &mut self,
+        [a, b]: [&Strided; 2],
+        zeros: ZeroPoints,
+        extents: &[usize],
+        initial: Array,
+        range: Range,
+        order: Order,
+    ) -> Array {
         let (first, initial) = self.ready_to_reduce(initial);
-        let rank = initial.shape.len();
-        // With hardly any columns to fill the lanes, they had better run along the sum.
-        let columns: usize =
-            (0..rank).filter(|&axis| b.strides[axis] != 0).map(|axis| initial.shape[axis]).product();
-        let is_contiguous = [a, b].iter().all(|x| x.strides.last() == Some(&1)) && extents.last() >= Some(&8);
-        let is_narrow = is_contiguous
-            && if a.lane.is_float() { columns <= 2 && order == Order::Any } else { columns == 1 };
+        let data_zero = self.broadcast(zeros.data, &initial.shape);
+        let (data_zero, rank) = (self.ready_to_reduce(data_zero).0, initial.shape.len());
         let body = Scope::build(|scope| {
-            let [a, b]: [Expr; 2] = [a, b].map(|x| scope.load(x.lane, x.access(rank)));
-            let first = scope.import(&first);
-            let total = if is_narrow {
-                (a.cast(first.lane()) * b.cast(first.lane())).reduce(Binary::Add, extents, first, false)
-            } else {
-                a.contract(b, extents, first, order == Order::Reference)
+            let factor = |x: &Strided, zero| Factor { access: x.access(rank), lane: x.lane, zero };
+            let contraction = Contraction {
+                left: factor(a, scope.import(&data_zero)),
+                right: factor(b, scope.bits(Lane::I32, zeros.weights.into())),
+                extents: extents.into(),
+                initial: scope.import(&first),
+                in_order: order == Order::Reference,
+                range,
             };
-            total.within(range)
+            contraction.build()
         });
         self.attributed(Array::whole(&initial.shape, body), &[&initial])
     }

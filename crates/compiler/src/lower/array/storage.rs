@@ -7,8 +7,6 @@
 //!
 //! Each decision leaves an [`Unfused`] reason, which `inspect --explain` shows.
 
-use fusenest_kernel::Lane;
-
 use super::{Array, ArrayBuilder, Strided};
 use crate::loops::{Access, Body, BufferId, Role};
 use crate::lower::notes::Materialized;
@@ -29,10 +27,6 @@ const MAX_LOADS: usize = 6;
 /// An expression that costs no more than this is computed again wherever it is broadcast to.
 const CHEAP: usize = 16;
 
-/// A widened image of up to this many bytes is written by its producer. A larger one is stored narrow,
-/// and widened band by band.
-pub(in crate::lower) const SMALL_IMAGE: usize = 48 << 10;
-
 /// What is about to be done with an array.
 #[derive(Clone, Copy)]
 pub(super) enum Use {
@@ -42,8 +36,6 @@ pub(super) enum Use {
     Split,
     /// Its elements are repeated.
     Broadcast,
-    /// It is widened to this type, and windows that overlap are read from it.
-    Overlap(Lane),
     /// It can fail a run, even in elements that no one reads.
     Check,
     /// It is the state that one step of a recurrence hands to the next.
@@ -63,10 +55,6 @@ impl ArrayBuilder {
             Use::Split => (x.has_reduction(), Unfused::Split),
             Use::Broadcast => {
                 (x.has_reduction() || x.bodies().any(|body| body.cost() > CHEAP), Unfused::Broadcast)
-            }
-            Use::Overlap(lane) => {
-                let grows_large = lane.size() > x.lane.size() && x.elements() * lane.size() > SMALL_IMAGE;
-                (grows_large && self.is_costly(x), Unfused::Overlapped)
             }
             Use::Check => (x.as_strided().is_none(), Unfused::Checked),
             Use::Carry => (true, Unfused::Carried),
@@ -173,26 +161,28 @@ impl ArrayBuilder {
         self.store_new(x, Role::Temporary)
     }
 
-    /// `x` as `lane`, padded with `fill`, in memory and contiguous along its last axis. The scheduler may make
-    /// it band by band, unless it is costly and `is_read_twice`, so that neighbouring bands would share some.
-    pub fn stage(
+    /// `x` in memory and contiguous along its last axis. The scheduler may make it band by band.
+    pub fn stage(&mut self, x: Array) -> Strided {
+        self.contiguous_as(x, Role::Staging)
+    }
+
+    /// The same, padded with `fill`. It is made whole if it is costly and `is_read_twice`, so that neighbouring
+    /// bands would both compute some of it.
+    pub fn stage_padded(
         &mut self,
-        mut x: Array,
-        lane: Lane,
+        x: Array,
         paddings: &[[usize; 2]],
-        fill: i64,
+        fill: &Array,
         is_read_twice: bool,
     ) -> Strided {
         // Bands of a batch are whole images, which share nothing.
         let overlaps = is_read_twice && x.shape[0] == 1;
-        if overlaps {
-            x = self.ready(x, Use::Overlap(lane));
-        }
         let role = if overlaps && self.is_costly(&x) { Role::Temporary } else { Role::Staging };
-        if x.lane != lane {
-            x = self.map([x], |[x]| x.cast(lane));
-        }
-        let x = self.pad(x, paddings, &Array::fill(&[], lane, fill));
+        let x = self.pad(x, paddings, fill);
+        self.contiguous_as(x, role)
+    }
+
+    fn contiguous_as(&mut self, x: Array, role: Role) -> Strided {
         let is_contiguous =
             |at: &Strided| x.shape.last().is_none_or(|&size| size == 1) || at.strides.last() == Some(&1);
         x.as_strided().filter(is_contiguous).unwrap_or_else(|| self.store_new(x, role))

@@ -7,7 +7,7 @@
 use fusenest_graph::geometry::Span;
 use fusenest_kernel::Lane;
 
-use super::{Array, ArrayBuilder, Derivation, Order, Strided};
+use super::{Array, ArrayBuilder, Derivation, Order, Strided, ZeroPoints};
 use crate::loops::{Buffers, Range, Role, element};
 
 /// With fewer channels on either side, the transforms cost more than the products that they save.
@@ -31,10 +31,12 @@ fn transformed(taps: [[i64; 3]; 3]) -> [i64; 16] {
 }
 
 impl ArrayBuilder {
-    /// The result of [`contract`](Self::contract), if it is a convolution that gains from the method.
-    pub(super) fn by_winograd(
+    /// The result of [`contract_centered`](Self::contract_centered), if it is a convolution that gains from the
+    /// method.
+    pub fn by_winograd(
         &mut self,
         [a, b]: [&Strided; 2],
+        zeros: &ZeroPoints,
         extents: &[usize],
         initial: &Array,
         range: Range,
@@ -53,21 +55,28 @@ impl ArrayBuilder {
             && height.is_multiple_of(2)
             && width.is_multiple_of(2);
         // Bytes leave room for sums of four and of nine in 16 bits, and these few channels in 32.
-        let is_exact = a.lane == Lane::I16 && a.range.magnitude() < 256;
+        let is_exact = a.lane.size() == 1;
         if !(is_convolution && pays && is_exact) {
             return None;
         }
-        let weights = self.transformed_weights(b, rank, inputs, outputs)?;
+        let weights = self.transformed_weights(b, zeros.weights, rank, inputs, outputs)?;
 
         let tiles = [batch, height / 2, width / 2];
         let corner =
             a.with_strides([a.strides[0], 2 * a.strides[1], 2 * a.strides[2], 0, a.strides[rank + 2]]);
-        let input = |i: usize, j: usize| {
-            let offset = a.offset + i as i64 * a.strides[1] + j as i64 * a.strides[2];
-            Strided { offset, ..corner.clone() }.array(&[&tiles[..], &[1, inputs]].concat())
-        };
-        let rows = [0, 1, 2, 3].map(|i| self.spread([0, 1, 2, 3].map(|j| input(i, j))));
-        let columns = [0, 1, 2, 3].map(|j| self.spread([0, 1, 2, 3].map(|i| rows[i][j].clone())));
+        let shape = [&tiles[..], &[1, inputs]].concat();
+        let rows = [0, 1, 2, 3].map(|i| {
+            let row = [0, 1, 2, 3].map(|j| {
+                let offset = a.offset + i * a.strides[1] + j * a.strides[2];
+                self.map([Strided { offset, ..corner.clone() }.array(&shape)], |[x]| x.cast(Lane::I16))
+            });
+            self.spread(row)
+        });
+        let mut columns = [0, 1, 2, 3].map(|j| self.spread([0, 1, 2, 3].map(|i| rows[i][j].clone())));
+        // All other places are differences, in which the zero point cancels.
+        let zero = self.reshape(zeros.data.clone(), &[zeros.data.elements(), 1, 1, 1, 1]);
+        columns[1][1] =
+            self.map([columns[1][1].clone(), zero], |[sum, zero]| sum - (zero * 4).cast(Lane::I16));
         let data = self.tiles_in_memory((0..16).map(|place| columns[place % 4][place / 4].clone()).collect());
 
         let data = data.with_strides([&data.strides[..4], &[0, 1]].concat());
@@ -93,6 +102,7 @@ impl ArrayBuilder {
     fn transformed_weights(
         &mut self,
         b: &Strided,
+        zero: i32,
         rank: usize,
         inputs: usize,
         outputs: usize,
@@ -104,6 +114,7 @@ impl ArrayBuilder {
                 + (pair % inputs) as i64 * b.strides[rank + 2];
             let tap = |i: i64, j: i64| {
                 element(bytes, b.lane, (first + i * b.strides[rank] + j * b.strides[rank + 1]) as usize)
+                    - i64::from(zero)
             };
             [0, 1, 2].map(|i| [0, 1, 2].map(|j| tap(i, j)))
         };
@@ -120,8 +131,10 @@ impl ArrayBuilder {
                 }
             }
         };
-        let (source, strides, channels) = (self.identity_of(b.buffer)?, b.strides.clone(), [inputs, outputs]);
-        let derivation = Derivation::Winograd { source, lane: b.lane, offset: b.offset, strides, channels };
+        let (source, strides, channels) =
+            (self.buffers.identity(b.buffer)?, b.strides.clone(), [inputs, outputs]);
+        let derivation =
+            Derivation::Winograd { source, lane: b.lane, zero, offset: b.offset, strides, channels };
         let buffer = self.derived(derivation, 16 * count * lane.size(), fill).ok()?;
         let at = Strided::dense(buffer, &[16, outputs, inputs], lane);
         Some(at.with_strides([&[0; 3], &at.strides[..]].concat()))

@@ -8,7 +8,7 @@ use fusenest_graph::quant::{self, BlockwiseSum};
 use fusenest_graph::{DType, Tensor};
 use fusenest_kernel::{Binary, Lane};
 
-use super::product::{quantize_rows, row_zero_points};
+use super::product::{QuantizedRows, quantize_rows};
 use super::reduce::float;
 use super::{Lowered, Operation};
 use crate::loops::{Buffers, Range};
@@ -22,14 +22,9 @@ pub(super) fn fully_connected(build: &mut ArrayBuilder, node: &Operation, activa
     let (channels, depth, blocks) = (weights.shape()[0], weights.shape()[1], scales.shape()[1]);
     let (rows, block_size) = (node.types[0].elements() / depth, depth / blocks);
     let x = build.reshape(node.operand(0), &[rows, depth]);
-    let x = build.share(x);
-    let [centered, row_scales] = quantize_rows(build, x.clone(), true);
-    let zero_points = row_zero_points(build, x);
-    let stored = build.map([centered, zero_points.clone()], |[x, zero]| {
-        (x + zero.cast(Lane::I16)).within(Range::of(Lane::I8))
-    });
+    let QuantizedRows { values, zero_points, scales: row_scales } = quantize_rows(build, x, true);
 
-    let data = build.stage(stored, Lane::I16, &[], 0, false);
+    let data = build.stage(values);
     let data = data.with_strides([data.strides[0], block_size as i64, 0, 1]);
     let filters = Strided::dense(build.constant_buffer(weights), &[], Lane::I8);
     let filters = filters.with_strides([0, block_size as i64, depth as i64, 1]);

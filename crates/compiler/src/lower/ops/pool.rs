@@ -38,8 +38,8 @@ pub(super) fn pool(
     let (shape, lane) = (&node.result().shape, node.lane());
     let axes @ [rows, columns] = checked(geometry::window(&node.types[0].shape, size, window))?;
     let least = if lane.is_float() { f32::MIN.to_bits().into() } else { Range::of(lane).low };
-    let windows =
-        sliding_windows(build, node.operand(0), lane, axes, if op == PoolOp::Max { least } else { 0 })?;
+    let padding = Array::fill(&[], lane, if op == PoolOp::Max { least } else { 0 });
+    let windows = sliding_windows(build, node.operand(0), axes, &padding)?;
     let windows = windows.array(&[shape[0], shape[1], shape[2], rows.taps, columns.taps, shape[3]]);
     let (bounds, (min, max)) =
         (quant::float_bounds(activation, DType::F32), quant::integer_bounds(activation, node.result()));

@@ -111,7 +111,7 @@ fn bilinear(build: &mut ArrayBuilder, node: &Operation, sampler: impl Fn(usize) 
         });
         let shape = [to[0], to[1], from[2], from[3]];
         let both = build.concat(weighted.into(), 2);
-        let both = build.stage(both, work, &[], 0, false);
+        let both = build.stage(both);
         let [a, b, c, d] = [(0, 0), (1, 0), (0, 1), (1, 1)].map(|(row, column)| {
             let (strides, offset) = (&both.strides, row * both.strides[2]);
             let side =

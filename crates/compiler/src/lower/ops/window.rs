@@ -1,24 +1,23 @@
 //! Lays an image out so that a window can slide over it without looking for its edges.
 
 use fusenest_graph::geometry::{self, Span, WindowAxis};
-use fusenest_kernel::Lane;
 
 use super::Lowered;
 
-use crate::lower::array::{Array, ArrayBuilder, SMALL_IMAGE, Strided};
+use crate::lower::array::{Array, ArrayBuilder, Strided};
 use crate::lower::reasons::Unlowered;
 
 /// The padding may make an image this many times as large, or `SMALL_IMAGE` elements larger.
 const MAX_GROWTH: usize = 64;
+const SMALL_IMAGE: usize = 48 << 10;
 
 /// The windows of an NHWC image that is padded with `fill`. The strides are those of the batch, the
 /// windows' rows and columns, the taps' rows and columns, and the channels.
 pub(super) fn sliding_windows(
     build: &mut ArrayBuilder,
     mut x: Array,
-    lane: Lane,
     mut axes: [WindowAxis; 2],
-    fill: i64,
+    fill: &Array,
 ) -> Lowered<Strided> {
     let mut paddings = [[0, 0]; 4];
     for (i, axis) in axes.iter_mut().enumerate() {
@@ -34,7 +33,7 @@ pub(super) fn sliding_windows(
         return Err(Unlowered::SparseWindows);
     }
     let [rows, columns] = axes;
-    let image = build.stage(x, lane, &paddings, fill, (rows.taps - 1) * rows.dilation >= rows.stride);
+    let image = build.stage_padded(x, &paddings, fill, (rows.taps - 1) * rows.dilation >= rows.stride);
     let along = |axis: usize, step: usize| image.strides[axis].wrapping_mul(step as i64);
     let moves = [
         along(1, rows.stride),

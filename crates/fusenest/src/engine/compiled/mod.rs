@@ -7,7 +7,7 @@ use std::fmt::Display;
 use std::sync::Arc;
 
 use fusenest_codegen::{Emitter, Image};
-use fusenest_compiler::{Compilation, CompileError, Interface, Notes, Settings, StepInfo};
+use fusenest_compiler::{Compilation, CompileError, Interface, Notes, Settings, StepInfo, WeightStore};
 use fusenest_graph::{Module, Origin, Tensor};
 use fusenest_interpreter::initial_contents;
 use fusenest_kernel::Step as PlanStep;
@@ -38,12 +38,12 @@ struct Shared {
 
 impl Compiled {
     /// Compiles a specialized module whose shapes are all static. [`Error::Unsupported`] declines it.
-    pub fn compile(module: &Arc<Module>, options: &Options) -> Result<Self, Error> {
+    pub fn compile(module: &Arc<Module>, options: &Options, weights: &WeightStore) -> Result<Self, Error> {
         let machine = host_machine(options.isa.level(), options.hidden).map_err(not_loaded)?;
         let target = options.emulated.unwrap_or(machine.target());
         let settings = Settings { target, threads: options.threads, limits: options.limits.clone() };
-        let Compilation { plan, steps, interface, notes } = fusenest_compiler::compile(module, &settings)
-            .map_err(|error| match &error {
+        let Compilation { plan, steps, interface, notes } =
+            fusenest_compiler::compile(module, &settings, weights).map_err(|error| match &error {
                 CompileError::Resources(cause) => Error::in_model(cause, &error),
                 CompileError::Internal(_) => unsupported(error),
             })?;
@@ -97,6 +97,8 @@ impl Compiled {
         match stage {
             Stage::Loops => fusenest_compiler::loops(&self.shared.module, &self.shared.settings)
                 .unwrap_or_else(|error| error.to_string()),
+            Stage::Schedule => fusenest_compiler::schedule(&self.shared.module, &self.shared.settings)
+                .unwrap_or_else(|error| error.to_string()),
             Stage::Kernels => plan.to_string(),
             _ => plan
                 .kernels
@@ -126,13 +128,14 @@ impl Shared {
                 operators: info.sources.clone(),
                 emitter,
                 declined,
+                instructions: info.instructions.clone(),
                 macs: info.products,
                 bytes: info.bytes,
             }
         };
         Report {
             arena_bytes: plan.arena_bytes + plan.scratch_bytes * self.executable.threads(),
-            packed_weight_bytes: plan.region_bytes(fusenest_kernel::Region::Constants),
+            packed_weight_bytes: plan.constant_bytes(),
             isa: Isa::of(image.machine().level()),
             kernels: plan.kernels.len(),
             steps: self.steps.iter().zip(&plan.steps).map(step).collect(),

@@ -60,24 +60,23 @@ pub(in crate::lower::ops) fn convolution(
     if window.padding == Padding::Same && axes.iter().any(|axis| axis.taps > 1) {
         may_pad(node)?;
     }
-    let factors = factors_of(build, node, channel_axis, depth == 1 && groups > 1 && per_group < 8)?;
-    let data = sliding_windows(build, factors.data.clone(), factors.lane, axes, factors.zero)?;
-    let (x, w) = (&data.strides, &factors.weights.at.strides);
+    let factors = factors_of(build, node, channel_axis)?;
+    let padding = factors.padding(build);
+    let data = sliding_windows(build, factors.data.clone(), axes, &padding)?;
+    let (&[image, row, column, tap_row, tap_column, channel], w) =
+        (&data.strides[..], &factors.weights.at.strides)
+    else {
+        return Err(Unlowered::Invalid);
+    };
+    // Both lists of strides follow the axes of the shape, and then the loops of the sum.
+    let (group, filter_stride) = (channel * depth as i64, w[channel_axis]);
+    let of_weights = [0, 0, 0, filter_stride * per_group as i64, filter_stride, w[1], w[2], w[3]];
     let sum = Sum {
         shape: vec![output[0], output[1], output[2], groups, per_group],
         channel_axes: 2,
         extents: vec![filter[1], filter[2], depth],
-        data: data.with_strides([x[0], x[1], x[2], x[5] * depth as i64, 0, x[3], x[4], x[5]]),
-        weights: factors.weights.at.with_strides([
-            0,
-            0,
-            0,
-            w[channel_axis] * per_group as i64,
-            w[channel_axis],
-            w[1],
-            w[2],
-            w[3],
-        ]),
+        data: data.with_strides([image, row, column, group, 0, tap_row, tap_column, channel]),
+        weights: factors.weights.at.with_strides(of_weights),
     };
     Ok(sum_of_products(build, &factors, &sum))
 }
@@ -95,7 +94,7 @@ pub(in crate::lower::ops) fn transposed_convolution(
         return Err(Unlowered::ManyPhases);
     }
     may_pad(node)?;
-    let (factors, phases) = (factors_of(build, node, 0, false)?, axes.map(Phase::all));
+    let (factors, phases) = (factors_of(build, node, 0)?, axes.map(Phase::all));
     let margins = [0, 1].map(|i| {
         let before = phases[i].iter().map(|phase| phase.taps.saturating_sub(phase.first_input + 1)).max();
         let after = phases[i]
@@ -104,13 +103,9 @@ pub(in crate::lower::ops) fn transposed_convolution(
             .max();
         [before.unwrap_or(0), after.unwrap_or(0)]
     });
-    let data = build.stage(
-        factors.data.clone(),
-        factors.lane,
-        &[[0, 0], margins[0], margins[1], [0, 0]],
-        factors.zero,
-        true,
-    );
+    let padding = factors.padding(build);
+    let data =
+        build.stage_padded(factors.data.clone(), &[[0, 0], margins[0], margins[1], [0, 0]], &padding, true);
     let (x, at) = (&data.strides, &factors.weights.at);
     let w = &at.strides;
     let result = |build: &mut ArrayBuilder, row: Phase, column: Phase| {
@@ -136,11 +131,10 @@ pub(in crate::lower::ops) fn transposed_convolution(
             },
         };
         if sum.extents.contains(&0) {
-            let zero = build.table(at.lane, &[0]);
+            let zero = build.table(at.lane, &[factors.weights.zero.into()]);
             (sum.extents, sum.weights) =
                 (vec![1; 3], Strided::dense(zero, &[], at.lane).with_strides([0; 7]));
-            sum.data =
-                Strided::dense(build.table(data.lane, &[factors.zero]), &[], data.lane).with_strides([0; 7]);
+            sum.data = Strided::dense(build.table(data.lane, &[0]), &[], data.lane).with_strides([0; 7]);
         }
         sum_of_products(build, &factors, &sum)
     };

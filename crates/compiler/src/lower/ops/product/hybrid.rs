@@ -32,83 +32,81 @@ fn row_end(build: &mut ArrayBuilder, x: Array, op: Binary) -> Array {
     build.share(end)
 }
 
-/// Quantizes each row of `x` on its own. Gives the values less their zero point, and the rows' scales.
+/// Floats as int8, with a last axis of size 1 in what each row has of its own.
+pub(in crate::lower::ops) struct QuantizedRows {
+    pub values: Array,
+    /// As `I32`.
+    pub zero_points: Array,
+    pub scales: Array,
+}
+
+/// Quantizes each row of `x` on its own.
 pub(in crate::lower::ops) fn quantize_rows(
     build: &mut ArrayBuilder,
     x: Array,
     asymmetric: bool,
-) -> [Array; 2] {
+) -> QuantizedRows {
     let (len, x) = (x.shape[x.shape.len() - 1], build.share(x));
-    let [scale, inverse, least] = if asymmetric {
+    let [scales, inverse, zero_points] = if asymmetric {
         let ends = [Binary::Min, Binary::Max].map(|op| row_end(build, x.clone(), op));
         let scale =
             build.map(ends.clone(), |ends| (ends[0].lt(ends[1])).select(step(ends).cast(Lane::F32), 1.0));
-        let scale = build.share(scale);
-        let inverse = build.map([scale.clone()], |[scale]| scale.like(1.0) / scale);
-        [scale, inverse, build.map(ends, |ends| (-zero_point(ends) - 128).cast(Lane::F32))]
+        let (scale, zero_points) = (build.share(scale), build.map(ends, zero_point));
+        [scale.clone(), build.map([scale], |[scale]| scale.like(1.0) / scale), build.share(zero_points)]
     } else {
         let magnitudes = build.map([x.clone()], |[x]| x.abs());
         let largest = row_end(build, magnitudes, Binary::Max);
         let scale = build.map([largest.clone()], |[x]| x.gt(0.0).select(x / 127.0, 1.0));
-        [scale, build.map([largest], |[x]| x.like(127.0) / x), float(-128.0)]
+        [scale, build.map([largest], |[x]| x.like(127.0) / x), Array::fill(&[], Lane::I32, 0)]
     };
     let halves = [(0.5, len - len % RUN), (0.5f32.next_down(), len % RUN)];
     let halves = halves.map(|(half, count)| build.broadcast(float(half), &[count]));
     let halves = build.concat(halves.into(), 0);
-    let (lane, range) =
-        if asymmetric { (Lane::I16, Range::new(-255, 255)) } else { (Lane::I8, Range::of(Lane::I8)) };
-    let values = build.map([x, inverse, least, halves], |[x, inverse, least, half]| {
+    let values = build.map([x, inverse, zero_points.clone(), halves], |[x, inverse, zero, half]| {
         let scaled = x * inverse;
         let rounded = (scaled + (scaled & -0.0 | half)).or_zero();
-        rounded.max(least).min(least + 255.0).cast(Lane::I32).within(range).cast(lane)
+        let [least, most] = [i8::MIN, i8::MAX].map(|end| (zero.like(i32::from(end)) - zero).cast(Lane::F32));
+        (rounded.max(least).min(most).cast(Lane::I32) + zero).within(Range::of(Lane::I8)).cast(Lane::I8)
     });
-    [values, scale]
+    QuantizedRows { values, zero_points, scales }
 }
 
-/// The data of a product, quantized, and its scales in a shape that the result's begins with.
+/// The data of a product, quantized. What each row has of its own is in a shape that the result's begins with.
 pub(super) fn quantize_data(
     build: &mut ArrayBuilder,
     node: &Operation,
     hybrid: &HybridProduct,
-) -> [Array; 2] {
+) -> QuantizedRows {
     let (x, shape) = (node.operand(0), &node.types[0].shape);
     if let Op::BatchMatMul { transpose_a, .. } = *node.op {
         let mut order = Vec::from_iter(0..shape.len());
         order[shape.len() - 2..].rotate_left(transpose_a.into());
-        let [values, scales] = quantize_rows(build, x.transposed(&order), hybrid.asymmetric);
-        let scales = (shape.len()..node.result().rank()).fold(scales, |scales, _| scales.with_axis(0));
-        return [values.transposed(&order), scales];
+        let rows = quantize_rows(build, x.transposed(&order), hybrid.asymmetric);
+        let [zero_points, scales] = [rows.zero_points, rows.scales]
+            .map(|own| (shape.len()..node.result().rank()).fold(own, |own, _| own.with_axis(0)));
+        return QuantizedRows { values: rows.values.transposed(&order), zero_points, scales };
     }
     let len = match node.op {
         Op::FullyConnected { .. } => node.types[1].shape[1],
         _ => geometry::elements(&shape[1..]),
     };
     let rows = build.reshape(x, &[node.types[0].elements() / len, len]);
-    let [values, scales] = quantize_rows(build, rows, hybrid.asymmetric);
-    [build.reshape(values, shape), scales]
+    let rows = quantize_rows(build, rows, hybrid.asymmetric);
+    QuantizedRows { values: build.reshape(rows.values, shape), ..rows }
 }
 
 /// As [`HybridProduct::finish`], for a sum whose last axes have the shape `channels`.
 pub(super) fn scale_to_floats(
     build: &mut ArrayBuilder,
-    [sum, mut scales, bias]: [Array; 3],
+    [sum, scales, bias]: [Array; 3],
     hybrid: &HybridProduct,
     channels: &[usize],
 ) -> Array {
-    for axis in scales.shape.len()..sum.shape.len() {
-        scales = scales.with_axis(axis);
-    }
+    let scales = scales.with_rank(sum.shape.len());
     let weights = build.floats(channels, hybrid.weight_scales.iter().copied());
     build.map([sum, scales, weights, bias], |[sum, data, weights, bias]| {
         let sum = sum.cast(Lane::F32);
         (if hybrid.weights_first { sum * weights * data } else { sum * (weights * data) } + bias)
             .clamp(hybrid.bounds)
     })
-}
-
-/// The zero points that an asymmetric [`quantize_rows`] has taken off, as `I32`.
-pub(in crate::lower::ops) fn row_zero_points(build: &mut ArrayBuilder, x: Array) -> Array {
-    let ends = [Binary::Min, Binary::Max].map(|op| row_end(build, x.clone(), op));
-    let zero_points = build.map(ends, |ends| zero_point(ends));
-    build.share(zero_points)
 }

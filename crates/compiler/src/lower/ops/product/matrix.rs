@@ -8,9 +8,9 @@ use crate::lower::ops::{Lowered, Operation};
 
 pub(in crate::lower::ops) fn fully_connected(build: &mut ArrayBuilder, node: &Operation) -> Lowered {
     let (channels, depth) = geometry::matrix(&node.types[1].shape, false);
-    let (factors, rows) = (factors_of(build, node, 0, false)?, node.types[0].elements() / depth);
+    let (factors, rows) = (factors_of(build, node, 0)?, node.types[0].elements() / depth);
     let data = build.reshape(factors.data.clone(), &[rows, depth]);
-    let data = build.stage(data, factors.lane, &[], 0, false);
+    let data = build.stage(data);
     let (x, w) = (&data.strides, &factors.weights.at.strides);
     let sum = Sum {
         shape: vec![rows, channels],
@@ -32,9 +32,9 @@ pub(in crate::lower::ops) fn batch_matmul(
     let axes = |side: usize| {
         if transposed[side] { [ranks[side] - 1, ranks[side] - 2] } else { [ranks[side] - 2, ranks[side] - 1] }
     };
-    let factors = factors_of(build, node, axes(1)[1], false)?;
+    let factors = factors_of(build, node, axes(1)[1])?;
     let data = factors.data.clone().transposed(&Vec::from_iter((0..ranks[0] - 2).chain(axes(0))));
-    let (data, at) = (build.stage(data, factors.lane, &[], 0, false), &factors.weights.at);
+    let (data, at) = (build.stage(data), &factors.weights.at);
     let batch = |side: usize, strides: &[i64]| {
         let own = (0..ranks[side] - 2)
             .map(|axis| if node.types[side].shape[axis] == 1 { 0 } else { strides[axis] });

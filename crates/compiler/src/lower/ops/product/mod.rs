@@ -8,39 +8,38 @@ mod scale;
 mod weights;
 
 pub(super) use convolution::{convolution, transposed_convolution};
-pub(super) use hybrid::{quantize_rows, row_zero_points};
+pub(super) use hybrid::{QuantizedRows, quantize_rows};
 pub(super) use matrix::{batch_matmul, fully_connected};
 
 use fusenest_graph::quant::{Contraction, IntegerProduct};
-use fusenest_kernel::Lane;
-use weights::Weights;
+use fusenest_kernel::{Binary, Lane};
+use hybrid::{quantize_data, scale_to_floats};
+use scale::requantize_sum;
+use weights::{Weights, weight_totals, weights_of};
 
 use super::{Lowered, Operation};
-use crate::loops::Range;
-use crate::lower::array::{Array, ArrayBuilder, Order, Strided};
+use crate::loops::{Range, Totals};
+use crate::lower::array::{Array, ArrayBuilder, Order, Strided, ZeroPoints};
 use crate::lower::ops::reduce::sum_along;
 use crate::lower::reasons::Unlowered;
-use hybrid::quantize_data;
-use hybrid::scale_to_floats;
-use scale::requantize_sum;
-use weights::weight_totals;
-use weights::weights_of;
 
 /// An operator's operands, ready to be multiplied.
 struct Factors {
     arithmetic: Contraction,
-    /// The data, which is yet to be staged as `lane` and padded with `zero`.
+    /// The data, which is yet to be staged.
     data: Array,
-    lane: Lane,
-    /// The staged value that stands for zero. The sum is corrected for it.
-    zero: i64,
+    /// The `I32` value that stands for zero in it. If it is quantized at run time, there is one for each of its
+    /// rows, in a shape that the result's begins with, and so is a scale.
+    zero: Array,
+    scales: Option<Array>,
     weights: Weights,
     /// One for each output channel.
     bias: Option<Array>,
-    /// The scales of data that is quantized at run time.
-    scales: Option<Array>,
     result: Lane,
     order: Order,
+    /// Whether a 3×3 window may be taken by Winograd's method. That makes 16-bit products, so it gains nothing
+    /// over an instruction that multiplies bytes.
+    may_transform: bool,
 }
 
 /// The loops of one sum.
@@ -55,58 +54,34 @@ struct Sum {
     weights: Strided,
 }
 
-/// `channel_axis` is where the weights have their output channels. With `is_depthwise`, each channel
-/// reads data of its own, which then gains nothing from being widened beforehand.
-fn factors_of(
-    build: &mut ArrayBuilder,
-    node: &Operation,
-    channel_axis: usize,
-    is_depthwise: bool,
-) -> Lowered<Factors> {
+/// `channel_axis` is where the weights have their output channels.
+fn factors_of(build: &mut ArrayBuilder, node: &Operation, channel_axis: usize) -> Lowered<Factors> {
     let arithmetic = Contraction::new(node.op, &node.types, node.result()).ok_or(Unlowered::Invalid)?;
     let bias = node.op.bias().and_then(|index| node.operands.get(index).cloned());
-    let (mut data, result) = (node.operand(0), node.lane());
-    let (mut zero, weight_zeros, scales) = match &arithmetic {
-        Contraction::Float(_) => {
-            let (weights, lane) = (weights_of(build, node, channel_axis, &[0])?, Lane::F32);
-            return Ok(Factors {
-                arithmetic,
-                data,
-                lane,
-                zero: 0,
-                weights,
-                bias,
-                scales: None,
-                result,
-                order: node.order(),
-            });
+    let literal = |zero: i32| Array::fill(&[], Lane::I32, zero.into());
+    let (data, zero, scales, weight_zeros) = match &arithmetic {
+        Contraction::Float(_) => (node.operand(0), literal(0), None, &[0][..]),
+        Contraction::Integer(integer) => {
+            (node.operand(0), literal(integer.input_zero), None, &integer.weight_zeros[..])
         }
-        Contraction::Integer(integer) => (i64::from(integer.input_zero), &integer.weight_zeros, None),
         Contraction::Hybrid(hybrid) => {
-            let [values, scales] = quantize_data(build, node, hybrid);
-            data = values;
-            (0, &hybrid.weight_zeros, Some(scales))
+            let QuantizedRows { values, zero_points, scales } = quantize_data(build, node, hybrid);
+            (values, zero_points, Some(scales), &hybrid.weight_zeros[..])
         }
     };
     let weights = weights_of(build, node, channel_axis, weight_zeros)?;
-    let is_bytes = data.lane.size() == 1 && weights.at.lane == Lane::I8;
-    let lane = if !weights.is_constant {
-        data = build.map([data], |[x]| x.cast(Lane::I16) - zero);
-        zero = 0;
-        Lane::I16
-    } else if is_depthwise {
-        data.lane
-    } else if is_bytes
-        && node.target.products.iter().any(|product| product.left == Lane::I8 && product.m == 1)
-    {
-        let offset = Range::of(data.lane).low - Range::of(Lane::I8).low;
-        data = build.map([data], |[x]| (x - offset).cast(Lane::I8));
-        zero -= offset;
-        Lane::I8
-    } else {
-        Lane::I16
-    };
-    Ok(Factors { arithmetic, data, lane, zero, weights, bias, scales, result, order: Order::Any })
+    let order = if data.lane.is_float() { node.order() } else { Order::Any };
+    let may_transform = node.target.products.iter().all(|product| product.left.size() > 1);
+    Ok(Factors { arithmetic, data, zero, scales, weights, bias, result: node.lane(), order, may_transform })
+}
+
+impl Factors {
+    /// What an image is padded with.
+    fn padding(&self, build: &mut ArrayBuilder) -> Array {
+        let lane = self.data.lane;
+        let padding = build.map([self.zero.clone()], |[zero]| zero.cast(lane));
+        padding.with_rank(self.data.shape.len())
+    }
 }
 
 /// The stored results of a sum.
@@ -123,32 +98,41 @@ fn sum_of_products(build: &mut ArrayBuilder, factors: &Factors, sum: &Sum) -> Ar
             let zero = Array::fill(&[], Lane::F32, 0);
             let [first, last] = if factors.order == Order::Reference { [None, bias] } else { [bias, None] };
             let initial = build.broadcast(first.unwrap_or(zero), &sum.shape);
-            let mut total = build.contract(
-                [&sum.data, &sum.weights],
-                &sum.extents,
-                initial,
-                Range::of(Lane::F32),
-                factors.order,
-            );
+            let operands = [&sum.data, &sum.weights];
+            let mut total =
+                build.contract(operands, &sum.extents, initial, Range::of(Lane::F32), factors.order);
             if let Some(bias) = last {
                 total = build.map([total, bias], |[total, bias]| total + bias);
             }
             build.map([total], |[total]| total.clamp(bounds))
         }
         Contraction::Hybrid(hybrid) => {
-            let initial = Array::fill(&sum.shape, Lane::I32, 0);
-            let total = build.contract(
-                [&sum.data, &sum.weights],
-                &sum.extents,
-                initial,
-                Range::of(Lane::I32),
-                Order::Any,
-            );
+            let total =
+                centered_sum(build, factors, sum, Array::fill(&[], Lane::I32, 0), Range::of(Lane::I32));
             let [scales, bias] =
                 [factors.scales.clone(), bias].map(|x| x.unwrap_or(Array::fill(&[], Lane::F32, 0)));
             scale_to_floats(build, [total, scales, bias], hybrid, channels)
         }
     }
+}
+
+/// `initial + Σ (x − its zero) · (w − its zero)` in 32 bits, which wraps or lies in `range`.
+fn centered_sum(
+    build: &mut ArrayBuilder,
+    factors: &Factors,
+    sum: &Sum,
+    initial: Array,
+    range: Range,
+) -> Array {
+    let zeros =
+        ZeroPoints { data: factors.zero.clone().with_rank(sum.shape.len()), weights: factors.weights.zero };
+    let (operands, initial) = ([&sum.data, &sum.weights], build.broadcast(initial, &sum.shape));
+    if factors.may_transform
+        && let Some(total) = build.by_winograd(operands, &zeros, &sum.extents, &initial, range)
+    {
+        return total;
+    }
+    build.contract_centered(operands, zeros, &sum.extents, initial, range, Order::Any)
 }
 
 /// `bias + Σ (x − zero) · w`, in 32 bits unless it must not wrap there.
@@ -159,60 +143,34 @@ fn integer_sum(
     sum: &Sum,
     bias: Option<Array>,
 ) -> Array {
-    let channels = &sum.shape[sum.shape.len() - sum.channel_axes..];
-    let data = factors.data.range().ends().map(|end| end - i128::from(factors.zero));
-    let totals = weight_totals(build, &factors.weights, sum);
-    let ends = totals.iter().flat_map(|&[down, up]| {
-        let [down, up, low, high] = [down.into(), up.into(), data[0].min(0), data[1].max(0)];
-        [low * up + high * down, high * up + low * down]
-    });
-    let products = Range::spanning(Lane::I64, ends);
+    let [low, high] = factors.data.range().ends().map(|end| end - i128::from(integer.input_zero));
+    let ends = |Totals { negative, positive }| {
+        let [negative, positive, low, high] = [negative.into(), positive.into(), low.min(0), high.max(0)];
+        [low * positive + high * negative, high * positive + low * negative]
+    };
+    let products =
+        Range::spanning(Lane::I64, weight_totals(build, &factors.weights, sum).into_iter().flat_map(ends));
     let bias = bias.unwrap_or_else(|| Array::fill(&[], Lane::I32, 0));
-    let range = Range::combine(fusenest_kernel::Binary::Add, Lane::I64, products, bias.range());
-    if integer.wide && !products.fits(Lane::I32) {
+    let range = Range::combine(Binary::Add, Lane::I64, products, bias.range());
+    if !integer.wide || range.fits(Lane::I32) && products.fits(Lane::I32) {
+        let bias = match build.contents(&bias) {
+            Some(values) if bias.lane != Lane::I32 => {
+                build.values(&bias.shape, Lane::I32, values.into_iter().map(|value| i64::from(value as i32)))
+            }
+            _ => build.map([bias], |[bias]| bias.cast(Lane::I32)),
+        };
+        return centered_sum(build, factors, sum, bias, Range::spanning(Lane::I32, range.ends()));
+    }
+    let total = if products.fits(Lane::I32) {
+        centered_sum(build, factors, sum, Array::fill(&[], Lane::I32, 0), products)
+    } else {
         let all = [&sum.shape[..], &sum.extents].concat();
         let terms = build.map([sum.data.array(&all), sum.weights.array(&all)], |[x, w]| {
-            x.centered(factors.zero as i32) * w.cast(Lane::I32)
+            x.centered(integer.input_zero) * w.centered(factors.weights.zero)
         });
-        let total = sum_along(
-            build,
-            terms,
-            &Vec::from_iter((0..all.len()).map(|axis| axis >= sum.shape.len())),
-            Lane::I64,
-            Order::Any,
-        );
-        let total = build.reshape(total, &sum.shape);
-        return build.map([total, bias], |[total, bias]| total + bias.cast(Lane::I64));
-    }
-    let is_bias_apart = integer.wide && !range.fits(Lane::I32);
-    let correction =
-        totals.iter().map(|[down, up]| i64::from((down + up).wrapping_mul(-factors.zero) as i32));
-    let correction: Vec<_> = if factors.zero == 0 { vec![0] } else { correction.collect() };
-    let initial = if is_bias_apart {
-        build.values(channels, Lane::I32, correction)
-    } else {
-        plus(build, bias.clone(), channels, correction)
+        let summed = Vec::from_iter((0..all.len()).map(|axis| axis >= sum.shape.len()));
+        let total = sum_along(build, terms, &summed, Lane::I64, Order::Any);
+        build.reshape(total, &sum.shape)
     };
-    let initial = build.broadcast(initial, &sum.shape);
-    let within = Range::spanning(Lane::I32, if is_bias_apart { products } else { range }.ends());
-    let total = build.contract([&sum.data, &sum.weights], &sum.extents, initial, within, Order::Any);
-    if is_bias_apart {
-        build.map([total, bias], |[total, bias]| total.cast(Lane::I64) + bias.cast(Lane::I64))
-    } else {
-        total
-    }
-}
-
-/// The wrapped 32-bit sum of a bias and constants, which is a constant if the bias is.
-fn plus(build: &mut ArrayBuilder, bias: Array, channels: &[usize], constants: Vec<i64>) -> Array {
-    let bias = build.broadcast(bias, channels);
-    if let Some(known) = build.contents(&bias) {
-        let sums = known
-            .into_iter()
-            .zip(constants.into_iter().cycle())
-            .map(|(a, b)| i64::from(a.wrapping_add(b) as i32));
-        return build.values(channels, Lane::I32, sums);
-    }
-    let constants = build.values(channels, Lane::I32, constants);
-    build.map([bias, constants], |[bias, constant]| bias.cast(Lane::I32) + constant)
+    build.map([total, bias], |[total, bias]| total.cast(Lane::I64) + bias.cast(Lane::I64))
 }

@@ -4,8 +4,8 @@ use fusenest_graph::Tensor;
 use fusenest_kernel::Lane;
 
 use crate::loops::{Buffers, Range};
-use crate::lower::array::{Array, ArrayBuilder, Derivation, Order, Strided};
-use crate::lower::ops::product::quantize_rows;
+use crate::lower::array::{Array, ArrayBuilder, Derivation, Order, Strided, ZeroPoints};
+use crate::lower::ops::product::{QuantizedRows, quantize_rows};
 use crate::lower::ops::reduce::sum_along;
 use crate::lower::ops::{Lowered, Operation};
 
@@ -43,12 +43,9 @@ pub(super) fn matrix_of(build: &mut ArrayBuilder, node: &Operation, operands: &[
                 lane,
             )
         }
-        // Lanes run along the channels, so those go last.
         None => {
             let weights = build.concat(operands.iter().map(|&index| node.operand(index)).collect(), 0);
-            let lane = if lane.is_float() { lane } else { Lane::I16 };
-            let at = stage_rows(build, weights.transposed(&[1, 0]), lane);
-            at.with_strides([at.strides[1], at.strides[0]])
+            build.strided(weights)
         }
     };
     Ok(Matrix { at, channels, depth, order: if lane.is_float() { node.order() } else { Order::Any } })
@@ -67,18 +64,22 @@ pub(super) fn float_matrix(
     Ok(FloatMatrix { matrix, hybrid })
 }
 
-/// A matrix as `lane`, in memory and with contiguous rows.
-fn stage_rows(build: &mut ArrayBuilder, x: Array, lane: Lane) -> Strided {
-    let x = build.map([x], |[x]| x.cast(lane));
-    build.contiguous(x)
+/// Rows and weights in memory, each with a stride for the rows, the channels and the sum.
+fn operands(build: &mut ArrayBuilder, rows: Array, Matrix { at, .. }: &Matrix) -> [Strided; 2] {
+    let rows = if rows.lane.size() > 2 && !rows.lane.is_float() {
+        build.map([rows], |[x]| x.cast(Lane::I16))
+    } else {
+        rows
+    };
+    let x = build.contiguous(rows);
+    [x.with_strides([x.strides[0], 0, 1]), at.with_strides([0, at.strides[0], at.strides[1]])]
 }
 
 /// `initial` plus the product of each row with each channel, in the type of `initial`. Integer rows
 /// fit in 16 bits.
 pub(super) fn multiply_rows(build: &mut ArrayBuilder, rows: Array, matrix: &Matrix, initial: Array) -> Array {
-    let (shape, lane, Matrix { at, depth, .. }) = ([rows.shape[0], matrix.channels], initial.lane, matrix);
-    let x = stage_rows(build, rows, if lane.is_float() { lane } else { Lane::I16 });
-    let [x, w] = [x.with_strides([x.strides[0], 0, 1]), at.with_strides([0, at.strides[0], at.strides[1]])];
+    let (shape, lane, Matrix { depth, .. }) = ([rows.shape[0], matrix.channels], initial.lane, matrix);
+    let [x, w] = operands(build, rows, matrix);
     if lane != Lane::I64 {
         let initial = build.broadcast(initial, &shape);
         return build.contract([&x, &w], &[*depth], initial, Range::of(lane), matrix.order);
@@ -109,8 +110,17 @@ pub(super) fn float_product(
 ) -> Array {
     let FloatMatrix { matrix, hybrid } = weights;
     if let Some((weight_scales, asymmetric)) = hybrid.clone() {
-        let [values, scales] = quantize_rows(build, rows, asymmetric);
-        let sum = multiply_rows(build, values, matrix, Array::fill(&[], Lane::I32, 0));
+        let QuantizedRows { values, zero_points, scales } = quantize_rows(build, rows, asymmetric);
+        let nothing = Array::fill(&[values.shape[0], matrix.channels], Lane::I32, 0);
+        let ([x, w], zeros) = (operands(build, values, matrix), ZeroPoints { data: zero_points, weights: 0 });
+        let sum = build.contract_centered(
+            [&x, &w],
+            zeros,
+            &[matrix.depth],
+            nothing,
+            Range::of(Lane::I32),
+            Order::Any,
+        );
         return build.map([initial, sum, scales, weight_scales], |[initial, sum, data, weights]| {
             initial + sum.cast(Lane::F32) * (data * weights)
         });

@@ -43,7 +43,7 @@ fn nodes(leaves: usize, time: &Range<usize>) -> (Vec<usize>, Vec<usize>) {
 }
 
 /// An offset for each size and lifetime.
-pub(super) fn place(buffers: &[(usize, Range<usize>)]) -> Vec<usize> {
+pub(crate) fn offsets(buffers: &[(usize, Range<usize>)]) -> Vec<usize> {
     let leaves = buffers.iter().map(|(_, life)| life.end).max().unwrap_or(1).next_power_of_two();
     // For each node, what is taken during all of its time, and during any of it.
     let mut always = vec![Taken::default(); 2 * leaves];
@@ -74,14 +74,14 @@ mod tests {
     #[test]
     fn a_chain_takes_turns_between_two_places() {
         let chain: Vec<_> = (0..6).map(|step| (64, step..step + 2)).collect();
-        assert_eq!(place(&chain), [0, 64, 0, 64, 0, 64]);
+        assert_eq!(offsets(&chain), [0, 64, 0, 64, 0, 64]);
     }
 
     #[test]
     fn buffers_that_live_together_lie_apart() {
         let buffers: Vec<_> =
             (0..200).map(|i| (1 + i * 37 % 100, i * 13 % 50..i * 13 % 50 + 1 + i % 17)).collect();
-        let placed: Vec<_> = place(&buffers)
+        let placed: Vec<_> = offsets(&buffers)
             .into_iter()
             .zip(&buffers)
             .map(|(at, (size, life))| (at..at + size, life))

@@ -1,0 +1,213 @@
+//! The cost model: every estimate that chooses between equivalent schedules, in cycles of one core.
+//!
+//! The machine's own figures come from the [`Target`]. The constants here say how they combine, and what share
+//! of a cache each kind of data may count on. Nothing here can change a result.
+
+use fusenest_kernel::{ProductInstruction, Target};
+
+/// The branch and the pointer updates that end each iteration of a loop.
+const LOOP_CYCLES: f64 = 0.25;
+
+/// Beside its sums and one vector of weights for each column, a register tile holds the broadcast data and
+/// one product.
+const TILE_TEMPORARIES: usize = 2;
+
+/// Each distinct size of tile is more code to compile and to fetch, which counts as this share of the time.
+const TILE_KIND_SHARE: f64 = 0.01;
+
+/// Rows of an odd number of vectors narrow into short stores, which adds about this share.
+const ODD_TILE_SHARE: f64 = 0.04;
+
+/// Clearing a matrix of sums, storing it, and loading it again as vectors.
+const MATRIX_ROUND_TRIP_CYCLES: f64 = 48.0;
+
+/// Configuring the matrix registers and releasing them, and the call of the separate epilogue.
+const MATRIX_SETUP_CYCLES: f64 = 300.0;
+
+/// The operations that join the lanes of one sum, when many rows share the shuffles.
+const HORIZONTAL_SUM_OPERATIONS: f64 = 4.0;
+
+/// Weights are fetched beside the multiplications, which hide about half of the time.
+const EXPOSED_FETCH: f64 = 0.5;
+
+/// The least work that is worth a chunk: a few microseconds, so that taking one costs next to nothing.
+const CHUNK_CYCLES: f64 = 8192.0;
+
+/// Chunks must not depend on the thread count, so they are judged on teams of these sizes.
+const TYPICAL_TEAMS: [usize; 3] = [2, 4, 8];
+
+/// Cores differ in speed, so the last one ends about this share of a chunk after the others.
+const STRAGGLE: f64 = 0.25;
+
+/// Chunks of an inner loop interleave in memory, which adds about this share for each loop around it.
+const INTERLEAVING_SHARE: f64 = 0.04;
+
+/// The sizes of a sum of products, as one instruction would take it.
+#[derive(Clone, Copy)]
+pub(crate) struct ProductShape {
+    pub results: usize,
+    /// The results that lie side by side, and share their data.
+    pub columns: usize,
+    /// The most results that share their weights and lie at one distance from each other.
+    pub rows: usize,
+    /// The sum is this many runs of `run` terms. An instruction takes its terms from one run.
+    pub runs: usize,
+    pub run: usize,
+}
+
+impl ProductShape {
+    /// The rows of a matrix register: as many as split `rows` evenly.
+    pub fn matrix_rows(self, instruction: &ProductInstruction) -> usize {
+        self.rows.div_ceil(self.rows.div_ceil(instruction.m))
+    }
+
+    /// The terms in a row of a matrix register. They divide the run, so that the weights lie as they do for
+    /// vectors, in groups of `group` terms.
+    pub fn matrix_depth(self, instruction: &ProductInstruction, group: usize) -> usize {
+        let groups = self.run.div_ceil(group);
+        group * (1..=instruction.k / group).rfind(|&count| groups.is_multiple_of(count)).unwrap_or(1)
+    }
+}
+
+/// A way to cut a step into chunks.
+#[derive(Clone, Copy)]
+pub(crate) struct Chunking {
+    pub count: usize,
+    pub cycles_each: f64,
+    /// What every thread has to read, whichever chunks it takes.
+    pub common_bytes: usize,
+    /// The loops around the one that is cut.
+    pub outer_loops: usize,
+}
+
+/// Estimates for one target.
+#[derive(Clone, Copy)]
+pub(crate) struct CostModel<'a>(pub &'a Target);
+
+/// Shares of the caches, in bytes.
+impl CostModel<'_> {
+    /// Scratch that stays in the first cache beside a panel of weights.
+    pub fn small_scratch(self) -> usize {
+        self.0.caches.first / 2
+    }
+
+    /// Scratch that a band may take to repeat less work, or to read its weights less often.
+    pub fn large_scratch(self) -> usize {
+        (self.0.caches.second / 8).max(2 * self.0.caches.first)
+    }
+
+    /// A buffer that is still in the second cache when it is read, beside what its writer read.
+    pub fn cached_buffer(self) -> usize {
+        self.0.caches.second / 4
+    }
+
+    /// An image that its producer may as well store widened. A larger one is widened band by band.
+    pub fn small_image(self) -> usize {
+        self.0.caches.first * 3 / 2
+    }
+
+    /// Weights that stay in the first cache while the data streams past them.
+    pub fn resident_weights(self) -> usize {
+        self.0.caches.first * 3 / 8
+    }
+
+    /// An operand that stays in the second cache while the other streams past it.
+    pub fn resident_operand(self) -> usize {
+        self.0.caches.second * 3 / 8
+    }
+}
+
+/// Cycles.
+impl CostModel<'_> {
+    /// Work of this [`cost`](crate::loops::Body::cost).
+    pub fn operations(self, cost: usize) -> f64 {
+        cost as f64 / self.0.width as f64 * self.0.costs.operation
+    }
+
+    /// The products of one result, on vectors.
+    pub fn vector_products(self, instruction: &ProductInstruction, shape: ProductShape) -> f64 {
+        (shape.runs * shape.run.div_ceil(instruction.k)) as f64 * instruction.cycles / instruction.n as f64
+    }
+
+    /// The same on matrix registers, whose rows are `depth` terms long.
+    pub fn matrix_products(self, instruction: &ProductInstruction, shape: ProductShape, depth: usize) -> f64 {
+        let steps = (shape.runs * shape.run.div_ceil(depth)) as f64;
+        let sums = (shape.matrix_rows(instruction) * instruction.n) as f64;
+        (steps * instruction.cycles + MATRIX_ROUND_TRIP_CYCLES) / sums
+            + MATRIX_SETUP_CYCLES / shape.results as f64
+    }
+
+    /// One result's share in adding up its row of data, which a zero point of the weights calls for.
+    pub fn row_sums(self, instruction: &ProductInstruction, shape: ProductShape) -> f64 {
+        let widen_and_add = 2 * shape.runs * shape.run.div_ceil(instruction.n);
+        (widen_and_add as f64 + HORIZONTAL_SUM_OPERATIONS) * self.0.costs.operation / shape.columns as f64
+    }
+
+    /// One instruction's worth of terms for each of `height` rows of `width` vectors, in register tiles of
+    /// `rows × vectors`.
+    pub fn register_tiles(
+        self,
+        instruction: &ProductInstruction,
+        [height, width]: [usize; 2],
+        [rows, vectors]: [usize; 2],
+    ) -> f64 {
+        let pieces = |extent: usize, tile: usize| {
+            [(extent / tile, tile), (1, extent % tile)].into_iter().filter(|&(count, size)| count * size > 0)
+        };
+        let (mut cycles, mut overhead) = (0.0, 1.0);
+        for (down, rows) in pieces(height, rows) {
+            for (across, vectors) in pieces(width, vectors) {
+                cycles += (down * across) as f64 * self.register_tile(instruction, rows, vectors);
+                overhead += TILE_KIND_SHARE;
+            }
+        }
+        cycles * (overhead + if vectors % 2 == 1 && vectors < width { ODD_TILE_SHARE } else { 0.0 })
+    }
+
+    /// A tile waits for its multiplications, its loads or the last step's sums, whichever takes longest.
+    /// Weights that find no register are loaded again for each row.
+    fn register_tile(self, instruction: &ProductInstruction, rows: usize, vectors: usize) -> f64 {
+        let homeless = (rows * vectors + vectors + TILE_TEMPORARIES).saturating_sub(self.0.registers);
+        let loads = (rows + vectors + homeless * (rows - 1)) as f64;
+        let multiplies = (rows * vectors) as f64 * instruction.cycles;
+        multiplies.max(loads * self.0.costs.load).max(instruction.latency)
+            + loads * self.0.costs.issue
+            + LOOP_CYCLES
+    }
+
+    pub fn call(self) -> f64 {
+        self.0.costs.call
+    }
+
+    pub fn barrier(self) -> f64 {
+        self.0.costs.barrier
+    }
+
+    /// Each byte of an operand that is read again and again, if it has `bytes` in all.
+    pub fn refetch(self, bytes: usize) -> f64 {
+        let is_cached = bytes <= self.0.caches.second;
+        EXPOSED_FETCH * if is_cached { self.0.costs.cached_byte } else { self.0.costs.distant_byte / 2.0 }
+    }
+
+    /// Storing a buffer whole and reading it back, instead of keeping bands of it in the first cache.
+    pub fn round_trip(self, bytes: usize) -> f64 {
+        let costs = self.0.costs;
+        bytes as f64 * if bytes > self.cached_buffer() { costs.distant_byte } else { 2.0 * costs.cached_byte }
+    }
+
+    /// The most chunks that work of these `cycles` is worth. Its reader may find a shared result in another
+    /// core's cache, but a large one would have passed through the shared cache in any case.
+    pub fn worthwhile_chunks(self, cycles: f64, written_bytes: usize) -> usize {
+        let transfer = written_bytes.min(self.cached_buffer()) as f64 * self.0.costs.distant_byte;
+        ((cycles - transfer) / CHUNK_CYCLES) as usize
+    }
+
+    /// The time until the last chunk ends, added up over the typical teams.
+    pub fn makespan(self, chunking: Chunking) -> f64 {
+        let first_read = chunking.common_bytes as f64 * EXPOSED_FETCH * self.0.costs.distant_byte;
+        let team = |threads: usize| {
+            (chunking.count.div_ceil(threads) as f64 + STRAGGLE) * chunking.cycles_each + first_read
+        };
+        TYPICAL_TEAMS.map(team).iter().sum::<f64>() * (1.0 + INTERLEAVING_SHARE * chunking.outer_loops as f64)
+    }
+}

@@ -1,0 +1,59 @@
+//! Ends a contraction's legalization. Matrix registers reach vectors only through memory, so there it becomes two
+//! nests: the bare sums into a staging buffer, and a map that computes the rest from those. Banding keeps the
+//! buffer in the cache.
+
+use fusenest_kernel::Lane;
+
+use super::{Direction, LegalNest, Legalizer, Product};
+use crate::loops::{Access, Body, Contraction, Expr, Extents, Factor, Nest, Part, Range, Role, Scope};
+
+impl Legalizer<'_> {
+    pub(super) fn finish(mut self) -> Vec<LegalNest> {
+        if !self.product.is_matrix() {
+            return self.with_product(None);
+        }
+        // The columns go last, filled up to whole registers as their panels are.
+        let columns = self.product.columns;
+        let order: Extents =
+            (0..self.part.extents.len()).filter(|&dim| dim != columns).chain([columns]).collect();
+        let mut extents = self.part.extents.clone();
+        extents[columns] = extents[columns].next_multiple_of(self.product.instruction.n);
+        let ordered: Extents = order.iter().map(|&dim| extents[dim]).collect();
+        let buffer = self.buffers.add(ordered.iter().product::<usize>() * Lane::I32.size(), Role::Staging);
+        let mut sums = Access::new(buffer, 0, vec![0; order.len()]);
+        for (&dim, stride) in order.iter().zip(Access::dense(buffer, &ordered).strides) {
+            sums.strides[dim] = stride;
+        }
+
+        let (mut epilogue, mut body) = (self.part.clone(), Body::default());
+        epilogue.change_contraction(|contraction| {
+            body = Scope::build(|scope| bare(&contraction, scope).store(sums.clone()));
+            (contraction.scope().load(Lane::I32, sums.clone()) + contraction.initial)
+                .within(contraction.range)
+        });
+        self.part = Part { extents, body };
+        self.part.keep(&order);
+        self.product = Product { columns: order.len() - 1, ..self.product };
+        self.with_product(Some(epilogue))
+    }
+
+    fn with_product(mut self, epilogue: Option<Part>) -> Vec<LegalNest> {
+        let epilogue = epilogue.map(|part| LegalNest::helper(part, &self.sources));
+        let nest = Nest { parts: vec![self.part], sources: self.sources };
+        self.before.push(LegalNest { nest, lanes: Direction::Product(self.product) });
+        self.before.extend(epilogue);
+        self.before
+    }
+}
+
+/// The products of `contraction` alone, in another body.
+fn bare<'a>(contraction: &Contraction, scope: &'a Scope) -> Expr<'a> {
+    let zero = scope.bits(Lane::I32, 0);
+    let [left, right] = [&contraction.left, &contraction.right].map(|factor| Factor {
+        access: factor.access.clone(),
+        lane: factor.lane,
+        zero,
+    });
+    let extents = contraction.extents.clone();
+    Contraction { left, right, extents, initial: zero, in_order: false, range: Range::of(Lane::I32) }.build()
+}

@@ -1,0 +1,78 @@
+//! A contraction taken apart, for those who build or change one.
+
+use fusenest_kernel::{Binary, Lane};
+
+use super::{Access, Expr, Extents, Node, Part, Range, Reduction, Scope};
+
+/// One side of a contraction.
+#[derive(Clone)]
+pub(crate) struct Factor<'a> {
+    pub access: Access,
+    pub lane: Lane,
+    /// The `I32` value that stands for zero.
+    pub zero: Expr<'a>,
+}
+
+/// `initial + Σ (left − its zero) · (right − its zero)`, in `F32` or in an `I32` that wraps.
+#[derive(Clone)]
+pub(crate) struct Contraction<'a> {
+    pub left: Factor<'a>,
+    pub right: Factor<'a>,
+    pub extents: Extents,
+    pub initial: Expr<'a>,
+    pub in_order: bool,
+    /// The values that the result can take.
+    pub range: Range,
+}
+
+impl<'a> Factor<'a> {
+    pub fn load(&self) -> Expr<'a> {
+        self.zero.scope.load(self.lane, self.access.clone())
+    }
+
+    /// An element less the zero point, as `lane`.
+    pub fn centered(&self, lane: Lane) -> Expr<'a> {
+        if lane.is_float() { self.load() } else { self.load().cast(lane) - self.zero }
+    }
+}
+
+impl<'a> Contraction<'a> {
+    fn of(expr: Expr<'a>) -> Option<Self> {
+        let Node::Contract(Reduction { extents, initial, in_order }, left, right, zeros) = expr.node() else {
+            return None;
+        };
+        let factor = |load, zero| {
+            let (load, zero) = (expr.at(load), expr.at(zero));
+            Some(Factor { access: load.node().access()?.clone(), lane: load.lane(), zero })
+        };
+        let (left, right) = (factor(left, zeros[0])?, factor(right, zeros[1])?);
+        Some(Self { left, right, extents, initial: expr.at(initial), in_order, range: expr.range() })
+    }
+
+    pub fn scope(&self) -> &'a Scope {
+        self.initial.scope
+    }
+
+    pub fn build(self) -> Expr<'a> {
+        let Self { left, right, extents, initial, in_order, range } = self;
+        let reduction = Reduction { extents, initial: initial.id, in_order };
+        let node = Node::Contract(reduction, left.load().id, right.load().id, [left.zero.id, right.zero.id]);
+        initial.scope.node(node, initial.lane(), range)
+    }
+
+    /// The same sum, as a plain reduction of products.
+    pub fn as_reduction(&self) -> Expr<'a> {
+        let lane = self.initial.lane();
+        let term = self.left.centered(lane) * self.right.centered(lane);
+        term.reduce(Binary::Add, &self.extents, self.initial, self.in_order).within(self.range)
+    }
+}
+
+impl Part {
+    /// Replaces its contraction by what `change` makes of it.
+    pub fn change_contraction(&mut self, mut change: impl for<'a> FnMut(Contraction<'a>) -> Expr<'a>) {
+        self.body = Scope::build(|scope| {
+            scope.rewrite(&self.body, |expr| Contraction::of(expr).map_or(expr, &mut change))
+        });
+    }
+}

@@ -1,0 +1,112 @@
+//! Sums of constant weights, for each output channel. They bound a contraction's result, and correct it
+//! for the data's zero point.
+
+use std::rc::Rc;
+
+use fusenest_kernel::Lane;
+
+use super::{BufferId, Buffers};
+
+/// A loop, and the elements that it moves an access by.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Axis {
+    pub extent: usize,
+    pub stride: i64,
+}
+
+impl Axis {
+    /// One for each loop.
+    pub fn all(extents: &[usize], strides: &[i64]) -> impl Iterator<Item = Self> {
+        extents.iter().zip(strides).map(|(&extent, &stride)| Self { extent, stride })
+    }
+
+    /// The fewest axes that reach the same elements in the same order.
+    pub fn merged(axes: impl IntoIterator<Item = Self>) -> Vec<Self> {
+        let mut merged: Vec<Self> = Vec::new();
+        for axis in axes.into_iter().filter(|axis| axis.extent > 1) {
+            match merged.last_mut() {
+                Some(outer) if outer.stride == axis.stride * axis.extent as i64 => {
+                    *outer = Self { extent: outer.extent * axis.extent, ..axis };
+                }
+                _ => merged.push(axis),
+            }
+        }
+        merged
+    }
+
+    /// The elements that `axes` reach from `first`, in row-major order.
+    pub fn offsets(first: i64, axes: &[Self]) -> Vec<i64> {
+        axes.iter().fold(vec![first], |offsets, axis| {
+            let along = |offset: i64| (0..axis.extent as i64).map(move |i| offset + i * axis.stride);
+            offsets.into_iter().flat_map(along).collect()
+        })
+    }
+}
+
+/// Integer weights in a constant, as channels of terms.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Filters {
+    pub buffer: BufferId,
+    pub lane: Lane,
+    /// What is taken off each weight.
+    pub zero: i32,
+    pub offset: i64,
+    pub channels: Vec<Axis>,
+    pub terms: Vec<Axis>,
+}
+
+/// The sums of a channel's negative weights and of its positive ones.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Totals {
+    pub negative: i64,
+    pub positive: i64,
+}
+
+/// This many 17-bit values add up without overflow in 32 bits, which the compiler vectorizes.
+const RUN: usize = 1 << 14;
+
+impl Totals {
+    fn add<T: Copy + Into<i32>>(&mut self, weights: &[T], zero: i32, start: i64, terms: &[Axis]) {
+        let mut add = |run: &[T]| {
+            let centered = run.iter().map(|&weight| weight.into() - zero);
+            let (all, positive) = centered.fold((0, 0), |(all, positive), w| (all + w, positive + w.max(0)));
+            self.negative += i64::from(all - positive);
+            self.positive += i64::from(positive);
+        };
+        match *terms {
+            [] => add(&weights[start as usize..][..1]),
+            [Axis { extent, stride: 1 }] => weights[start as usize..][..extent].chunks(RUN).for_each(add),
+            [Axis { extent, stride }, ref inner @ ..] => {
+                (0..extent as i64).for_each(|i| self.add(weights, zero, start + i * stride, inner));
+            }
+        }
+    }
+}
+
+impl Buffers {
+    /// The totals of each channel, if the weights are constant. The same ones are scanned once.
+    pub fn totals(&mut self, filters: Filters) -> Option<Rc<[Totals]>> {
+        let filters = Filters {
+            channels: Axis::merged(filters.channels),
+            terms: Axis::merged(filters.terms),
+            ..filters
+        };
+        if let Some(known) = self.totals.get(&filters) {
+            return Some(Rc::clone(known));
+        }
+        let (bytes, &Filters { zero, ref terms, .. }) = (self.contents(filters.buffer)?, &filters);
+        let channel = |start: i64| {
+            let mut totals = Totals::default();
+            match filters.lane {
+                Lane::U8 => totals.add(bytes, zero, start, terms),
+                Lane::I8 => totals.add::<i8>(bytemuck::cast_slice(bytes), zero, start, terms),
+                _ => totals.add::<i16>(bytemuck::cast_slice(bytes), zero, start, terms),
+            }
+            totals
+        };
+        let totals: Rc<[Totals]> =
+            Axis::offsets(filters.offset, &filters.channels).into_iter().map(channel).collect();
+        self.totals.insert(filters, Rc::clone(&totals));
+        Some(totals)
+    }
+}

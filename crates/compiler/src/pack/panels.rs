@@ -1,0 +1,65 @@
+//! Copies constant weights into panels.
+
+use bytemuck::{Pod, cast_slice, cast_slice_mut};
+use fusenest_kernel::Lane;
+
+use crate::legalize::PanelLayout;
+use crate::loops::Axis;
+
+/// `panels` starts out as zeros.
+pub(super) fn fill(layout: &PanelLayout, weights: &[u8], panels: &mut [u8]) {
+    let (recode, panels) = (layout.recode, &mut panels[..layout.bytes()]);
+    let add = recode.add as i16;
+    match (recode.from, recode.to.size(), layout.depth) {
+        (Lane::F32, ..) if layout.flushes_subnormals => {
+            fill_with::<f32, f32, 1>(layout, weights, panels, |w| if w.is_subnormal() { 0.0 } else { w });
+        }
+        (Lane::F32, ..) => fill_with::<u32, u32, 1>(layout, weights, panels, |bits| bits),
+        (Lane::I16, ..) => fill_with::<i16, i16, 2>(layout, weights, panels, |w| w.wrapping_add(add)),
+        (Lane::U8, 2, _) => fill_with::<u8, i16, 2>(layout, weights, panels, |w| i16::from(w) + add),
+        (_, 2, _) => fill_with::<i8, i16, 2>(layout, weights, panels, |w| i16::from(w) + add),
+        (_, _, 2) => fill_with::<u8, u8, 2>(layout, weights, panels, |w| w.wrapping_add(add as u8)),
+        _ => fill_with::<u8, u8, 4>(layout, weights, panels, |w| w.wrapping_add(add as u8)),
+    }
+}
+
+fn fill_with<From: Pod, To: Pod, const DEPTH: usize>(
+    layout: &PanelLayout,
+    weights: &[u8],
+    panels: &mut [u8],
+    convert: impl Fn(From) -> To + Copy,
+) {
+    let (weights, panels) = (cast_slice::<u8, From>(weights), cast_slice_mut::<u8, To>(panels));
+    let (runs, lanes, columns) = (Axis::offsets(0, &layout.runs), layout.lanes, layout.columns);
+    let firsts = Axis::offsets(layout.offset, &layout.matrices)
+        .into_iter()
+        .flat_map(|matrix| (0..columns.extent).step_by(lanes).map(move |column| (matrix, column)));
+    for ((matrix, first), panel) in firsts.zip(panels.chunks_exact_mut(layout.panel_elements())) {
+        for (run, vectors) in runs.iter().zip(panel.chunks_exact_mut(layout.run_elements())) {
+            let groups = vectors.as_chunks_mut::<DEPTH>().0;
+            for lane in 0..lanes.min(columns.extent - first) {
+                let start = matrix + (first + lane) as i64 * columns.stride + run;
+                fill_lane(layout.run, weights, start, groups[lane..].iter_mut().step_by(lanes), convert);
+            }
+        }
+    }
+}
+
+/// One column's terms of one run, from `start` on, into its lane of each vector.
+fn fill_lane<'a, From: Pod, To: Pod, const DEPTH: usize>(
+    run: Axis,
+    weights: &[From],
+    start: i64,
+    mut groups: impl Iterator<Item = &'a mut [To; DEPTH]>,
+    convert: impl Fn(From) -> To + Copy,
+) {
+    let mut done = 0;
+    if run.stride == 1 {
+        let whole = weights[start as usize..][..run.extent].as_chunks::<DEPTH>().0;
+        whole.iter().zip(&mut groups).for_each(|(terms, group)| *group = terms.map(convert));
+        done = whole.len() * DEPTH;
+    }
+    for (term, to) in (done..run.extent).zip(groups.flatten()) {
+        *to = convert(weights[(start + term as i64 * run.stride) as usize]);
+    }
+}

@@ -1,0 +1,123 @@
+//! Makes staging buffers band by band, just ahead of the nest that reads them, so that they stay in the cache and
+//! take only a little scratch memory on each thread.
+//!
+//! A band is a slice of the group's root, with the slice of each other nest that it needs. For rows 4 to 7 of a
+//! 3×3 convolution, that is rows 4 to 9 of its padded input. The next band makes rows 8 and 9 again: this halo is
+//! what a taller band saves.
+
+use std::ops::Range;
+use std::rc::Rc;
+
+use smallvec::SmallVec;
+
+use super::summary::{Slice, Summary, hull, length, with};
+use crate::cost::CostModel;
+use crate::loops::BufferId;
+
+/// A band may take scratch for this many times its halo, so that an eighth of its work is repeated.
+const HALOS: usize = 8;
+
+/// And for this many times the weights, which each band reads anew.
+const WEIGHTS: usize = 2;
+
+/// A loop is not cut if one iteration takes this share of the scratch that all of them do.
+const HARDLY_SMALLER: f64 = 0.9;
+
+/// An inner loop is cut too if half of it takes at most this share.
+const MUCH_SMALLER: f64 = 0.7;
+
+pub(crate) struct Band {
+    /// In the order in which they run, each with the index of its nest in the group.
+    pub slices: Vec<(usize, Slice)>,
+    /// The bytes that they touch of each staged buffer.
+    pub windows: SmallVec<[Range<i64>; 4]>,
+}
+
+impl Band {
+    pub fn window_bytes(&self, staged: usize) -> usize {
+        length(&self.windows[staged])
+    }
+}
+
+/// The nests of a group.
+#[derive(Clone)]
+pub(super) struct Stages {
+    /// The root, and then the nests that write the staged buffers, each after its readers.
+    pub nests: Vec<Rc<Summary>>,
+    pub staged: Vec<BufferId>,
+}
+
+impl Stages {
+    pub fn root(&self) -> &Summary {
+        &self.nests[0]
+    }
+
+    /// One band with all of this slice of the root.
+    pub fn band(&self, root: Slice) -> Band {
+        let touched = |slices: &[(usize, Slice)], buffer: BufferId, with_writers: bool| {
+            let slices = slices.iter().filter(|(nest, _)| with_writers || self.nests[*nest].target != buffer);
+            hull(slices.filter_map(|(nest, slice)| self.nests[*nest].span(slice, buffer))).unwrap_or(0..0)
+        };
+        let mut slices = vec![(0, root)];
+        for (index, nest) in self.nests.iter().enumerate().skip(1) {
+            slices.extend(nest.writing(&touched(&slices, nest.target, false)).map(|slice| (index, slice)));
+        }
+        slices.reverse();
+        Band { windows: self.staged.iter().map(|&buffer| touched(&slices, buffer, true)).collect(), slices }
+    }
+
+    pub fn cycles(&self, band: &Band) -> f64 {
+        band.slices.iter().map(|(nest, slice)| self.nests[*nest].cycles(slice)).sum()
+    }
+
+    /// A slice of the root in bands whose scratch is small.
+    pub fn bands(&self, root: Slice, costs: CostModel) -> Vec<Band> {
+        let mut bands = Vec::new();
+        self.cut(root, 0, costs, &mut bands);
+        bands
+    }
+
+    fn scratch(&self, root: Slice) -> usize {
+        self.band(root).windows.iter().map(length).sum()
+    }
+
+    /// Cuts along the loops from `dim` on.
+    fn cut(&self, root: Slice, dim: usize, costs: CostModel, bands: &mut Vec<Band>) {
+        if dim == root.len() || self.staged.is_empty() {
+            return bands.push(self.band(root));
+        }
+        let (all, small) = (root[dim].clone(), costs.small_scratch());
+        let middle = all.start.midpoint(all.end);
+        let one = with(&root, dim, middle..middle + 1);
+        let (whole, single) = (self.scratch(root.clone()), self.scratch(one.clone()));
+        if whole <= small + small / 2 || (all.len() > 1 && single as f64 > HARDLY_SMALLER * whole as f64) {
+            return bands.push(self.band(root));
+        }
+        // The scratch is about `halo + slope · height`.
+        let slope = whole.saturating_sub(single).div_ceil(all.len().max(2) - 1).max(1);
+        let halo = if all.len() > 1 { single.saturating_sub(slope) } else { 0 };
+        let weights: usize = self.nests.iter().map(|nest| nest.weight_bytes(&nest.whole())).sum();
+        let budget = (HALOS * halo).max(WEIGHTS * weights).clamp(small, costs.large_scratch());
+        let height = self.height(dim, all.len(), budget.saturating_sub(single) / slope + 1);
+        let cuts_further = single > budget.max(2 * small) && self.shrinks(&one, dim + 1, single);
+        for start in all.clone().step_by(height) {
+            let part = with(&root, dim, start..all.end.min(start + height));
+            if cuts_further { self.cut(part, dim + 1, costs, bands) } else { bands.push(self.band(part)) }
+        }
+    }
+
+    /// The iterations in each band: an even share of at most `most`, in whole register tiles if it holds several.
+    fn height(&self, dim: usize, extent: usize, most: usize) -> usize {
+        let even = extent.div_ceil(extent.div_ceil(most));
+        let alike = self.nests.iter().filter(|nest| nest.whole().get(dim) == self.root().whole().get(dim));
+        let granule = alike.map(|nest| nest.granules[dim]).fold(1, usize::max);
+        let height = if even >= granule && even < extent { even / granule * granule } else { even };
+        height.next_multiple_of(self.root().alignments[dim])
+    }
+
+    /// Whether halving a loop saves much of the scratch. The innermost is left whole for the vectors.
+    fn shrinks(&self, root: &Slice, dim: usize, scratch: usize) -> bool {
+        let half = |all: &Range<usize>| with(root, dim, all.start..all.start + all.len().div_ceil(2));
+        dim + 1 < root.len() && (self.scratch(half(&root[dim])) as f64) < MUCH_SMALLER * scratch as f64
+    }
+}

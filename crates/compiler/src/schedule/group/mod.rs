@@ -1,0 +1,170 @@
+//! Decides which nests run together, and cuts each such group into chunks and bands.
+//!
+//! The nests are taken from last to first. Each that is left becomes the root of a group, which takes in the
+//! writers of one staging buffer after another, for as long as the cost model says that it pays. So a projection
+//! takes in the depthwise convolution before it, and that its padded input, unless neighbouring bands would
+//! repeat too much of it.
+
+mod band;
+mod chunk;
+mod summary;
+
+use std::rc::Rc;
+
+pub(super) use band::Band;
+use band::Stages;
+pub(crate) use chunk::Sharing;
+use fusenest_kernel::Target;
+use rustc_hash::FxHashMap;
+pub(super) use summary::{Slice, Summary};
+
+use crate::cost::CostModel;
+use crate::legalize::LegalNest;
+use crate::loops::{BufferId, Buffers, Program, Role};
+
+/// Each nest that joins has the whole group cut anew.
+const MAX_NESTS: usize = 32;
+
+/// Each band is a few calls in the plan. Past this many, buffers are made whole.
+const MAX_BANDS: usize = 1 << 18;
+
+/// A group whose scratch outgrows the caches must still be this many times smaller than its buffers.
+const MUCH_SMALLER: usize = 16;
+
+/// A buffer that is made band by band.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Staged {
+    pub buffer: BufferId,
+    /// The most of it that one band touches.
+    pub bytes: usize,
+}
+
+/// Nests that run together, cut into chunks of bands.
+pub(crate) struct Banded {
+    stages: Stages,
+    pub(super) chunks: Vec<Vec<Band>>,
+    pub(super) sharing: Sharing,
+}
+
+impl Banded {
+    /// The root, and then the writers of the staged buffers.
+    pub(super) fn nests(&self) -> &[Rc<Summary>] {
+        &self.stages.nests
+    }
+
+    pub(super) fn staged(&self) -> impl Iterator<Item = Staged> {
+        self.stages.staged.iter().enumerate().map(|(index, &buffer)| {
+            let bytes = self.chunks.iter().flatten().map(|band| band.window_bytes(index)).fold(0, usize::max);
+            Staged { buffer, bytes }
+        })
+    }
+
+    fn cycles(&self) -> f64 {
+        self.chunks.iter().flatten().map(|band| self.stages.cycles(band)).sum()
+    }
+}
+
+/// With `is_threaded`, large groups are cut into chunks.
+pub(crate) fn group(program: Program<LegalNest>, target: &Target, is_threaded: bool) -> Program<Banded> {
+    let mut users = FxHashMap::default();
+    for buffer in program.nests().into_iter().flat_map(|legal| legal.nest.buffers()) {
+        if matches!(program.buffers[buffer].role, Role::Staging) {
+            *users.entry(buffer).or_default() += 1;
+        }
+    }
+    let mut grouper = Grouper { costs: CostModel(target), is_threaded, users, bands: 0 };
+    program.map_runs(|nests, buffers| grouper.groups(nests, buffers))
+}
+
+struct Grouper<'a> {
+    costs: CostModel<'a>,
+    is_threaded: bool,
+    /// How many nests access each staging buffer, in the whole program.
+    users: FxHashMap<BufferId, usize>,
+    /// The bands of all groups so far.
+    bands: usize,
+}
+
+impl Grouper<'_> {
+    /// The groups of some nests that run one after the other, in order.
+    fn groups(&mut self, nests: Vec<LegalNest>, buffers: &Buffers) -> Vec<Banded> {
+        let nests = Vec::from_iter(nests.into_iter().map(|nest| Rc::new(Summary::new(nest, self.costs))));
+        // The writers of each staging buffer that is in no group yet.
+        let mut writers: FxHashMap<BufferId, Vec<Rc<Summary>>> = FxHashMap::default();
+        for nest in nests.iter().filter(|nest| self.users.contains_key(&nest.target)) {
+            writers.entry(nest.target).or_default().push(Rc::clone(nest));
+        }
+        let mut groups = Vec::new();
+        for root in nests.iter().rev() {
+            if self.users.contains_key(&root.target) && !writers.contains_key(&root.target) {
+                continue;
+            }
+            let mut best = self.alone(root);
+            let mut pending = Vec::from_iter(root.buffers().filter(|&buffer| buffer != root.target));
+            while self.bands < MAX_BANDS
+                && let Some(buffer) = pending.pop()
+            {
+                let Some(own) = writers.get(&buffer) else { continue };
+                let readers = best.nests().iter().filter(|nest| nest.buffers().any(|other| other == buffer));
+                let is_private = self.users[&buffer] == readers.count() + own.len();
+                if is_private && let Some(larger) = self.extended(&best, own, buffers) {
+                    pending.extend(own.iter().flat_map(|nest| nest.buffers()));
+                    writers.remove(&buffer);
+                    best = larger;
+                }
+            }
+            self.bands += best.chunks.iter().map(Vec::len).sum::<usize>();
+            groups.push(best);
+        }
+        groups.reverse();
+        groups
+    }
+
+    fn alone(&self, nest: &Rc<Summary>) -> Banded {
+        self.cut(Stages { nests: vec![Rc::clone(nest)], staged: Vec::new() })
+    }
+
+    fn cut(&self, stages: Stages) -> Banded {
+        let (chunks, sharing) = chunk::chunks(&stages, self.costs, self.is_threaded);
+        let chunks = chunks.into_iter().map(|chunk| stages.bands(chunk, self.costs)).collect();
+        Banded { stages, chunks, sharing }
+    }
+
+    /// `group` with the `writers` of one more buffer, if that is better than running them beforehand.
+    fn extended(&self, group: &Banded, writers: &[Rc<Summary>], buffers: &Buffers) -> Option<Banded> {
+        let (costs, buffer) = (self.costs, writers[0].target);
+        let bytes = buffers[buffer].bytes;
+        let is_map = writers.iter().all(|writer| writer.is_map());
+        // What shares a staging buffer with the group keeps that one out of it too.
+        let shares_staging = |other: BufferId| {
+            self.users.contains_key(&other)
+                && other != buffer
+                && group.nests().iter().any(|nest| nest.buffers().any(|own| own == other))
+        };
+        let could_pay = is_map
+            || self.is_threaded
+            || bytes > costs.small_scratch()
+            || writers.iter().flat_map(|writer| writer.buffers()).any(shares_staging);
+        if !could_pay || group.nests().len() + writers.len() > MAX_NESTS {
+            return None;
+        }
+        let mut stages = group.stages.clone();
+        stages.nests.extend(writers.iter().rev().cloned());
+        stages.staged.push(buffer);
+        let larger = self.cut(stages);
+
+        let scratch: usize = larger.staged().map(|staged| staged.bytes).sum();
+        let whole = larger.staged().map(|staged| buffers[staged.buffer].bytes).fold(0, usize::saturating_add);
+        let is_much_smaller = match larger.stages.staged.len() {
+            1 => scratch <= whole / 2,
+            _ => scratch <= (whole / MUCH_SMALLER).min(2 * costs.cached_buffer()),
+        };
+        // A map on its own waits for memory, and takes about three times what its operations do.
+        let apart: f64 = writers.iter().map(|writer| self.alone(writer).cycles()).sum();
+        let apart = if is_map { 3.0 * apart } else { apart }
+            + costs.round_trip(bytes)
+            + if larger.chunks.len() > 1 { costs.barrier() } else { 0.0 };
+        let fits = scratch <= costs.large_scratch() || is_much_smaller;
+        (fits && larger.cycles() <= group.cycles() + apart).then_some(larger)
+    }
+}

@@ -1,0 +1,136 @@
+//! Tiles for nests without a contraction. Their innermost loops are flattened into the lanes: rows of 3 bytes
+//! are taken 32 at a time, which is 3 whole vectors of 32.
+
+use fusenest_kernel::{BLOCK, Lane, Target};
+
+use super::{Cut, Scheme, Tiling};
+use crate::loops::{Node, Part, gcd};
+
+/// The most loops that a tile extends along, besides a part's own or the reduction's.
+const MAX_TILED_LOOPS: usize = 3;
+
+/// The most groups of points in a tile, which bounds the size of its code.
+const MAX_GROUPS: usize = 8;
+
+/// An inner loop of up to this many groups is unrolled whole, so that the loop around it can be flattened too.
+const WHOLE_GROUPS: usize = 3;
+
+/// A cheap body is repeated until it has about this many operations, so that the loop's own do not count.
+const BODY_OPERATIONS: usize = 16;
+const MAX_REPEATS: usize = 4;
+
+/// The vectors of results that a reduction folds into at once, which hides the latency of each.
+const INDEPENDENT_VECTORS: usize = 4;
+
+/// A reduction is unrolled whole up to this many terms, as a 3×3 pool has, if its body has few nodes.
+const WHOLE_TERMS: usize = 9;
+const FEW_NODES: usize = 12;
+
+/// Lanes along the results.
+pub(super) fn tiling(parts: &[Part], target: &Target) -> Tiling {
+    let group = parts.iter().map(|part| group(part, target)).fold(1, usize::max);
+    let sum_loops = unrolled_sum(&parts[0]);
+    if let [part] = parts
+        && let Some(Cut { dim: across, tile: rows }) = transposition(part)
+    {
+        let mut tile = vec![1; part.extents.len()];
+        (tile[across], tile[part.extents.len() - 1]) = (rows, group);
+        return Tiling { loops: cuts(tile), sum_loops, scheme: Scheme::Transposing { group, across } };
+    }
+    Tiling { loops: cuts(flattened(parts, group, target)), sum_loops, scheme: Scheme::Flat { group } }
+}
+
+/// Lanes along the sum, in up to this many `vectors` for each result. Half of the registers hold those.
+pub(super) fn along_sum(parts: &[Part], vectors: usize, target: &Target) -> Tiling {
+    let (part, group) = (&parts[0], target.registers / 2);
+    let (first, extents) = (part.extents.len(), part.body.inner_extents());
+    let lanes = target.width / sum_lane(part).map_or(1, Lane::size);
+    let mut sum_loops = Vec::from_iter((0..extents.len()).map(|i| Cut { dim: first + i, tile: 1 }));
+    let filled = vectors.min(extents[extents.len() - 1] / lanes).max(1);
+    sum_loops[extents.len() - 1].tile = lanes << filled.ilog2();
+    Tiling { loops: cuts(flattened(parts, group, target)), sum_loops, scheme: Scheme::AlongSum { group } }
+}
+
+fn cuts(tile: Vec<usize>) -> Vec<Cut> {
+    tile.into_iter().enumerate().map(|(dim, tile)| Cut { dim, tile }).collect()
+}
+
+fn sum_lane(part: &Part) -> Option<Lane> {
+    part.body.terms().iter().find(|term| matches!(term.node, Node::Reduce(..))).map(|term| term.lane)
+}
+
+/// How many points are computed together: a vector of the narrowest type.
+fn group(part: &Part, target: &Target) -> usize {
+    let lanes = part.body.terms().iter().map(|term| target.width / term.lane.size()).fold(1, usize::max);
+    lanes.max(sum_lane(part).map_or(0, |lane| INDEPENDENT_VECTORS * target.width / lane.size()))
+}
+
+/// Unrolls from the inside out, which keeps the order of the terms.
+fn unrolled_sum(part: &Part) -> Vec<Cut> {
+    let mut budget = if part.body.terms().len() > FEW_NODES { 1 } else { WHOLE_TERMS };
+    let mut loops = Vec::new();
+    for (i, &extent) in part.body.inner_extents().iter().enumerate().rev() {
+        let tile = if extent <= budget { extent } else { budget.div_ceil(MAX_REPEATS) };
+        loops.insert(0, Cut { dim: part.extents.len() + i, tile });
+        budget = (budget / extent).max(1);
+    }
+    loops
+}
+
+/// The loop along which some load is contiguous although the innermost loop jumps, with a tile that reads enough
+/// of a cache line along it.
+fn transposition(part: &Part) -> Option<Cut> {
+    if part.extents.is_empty() || part.body.reduction().is_some() || part.body.is_indexed() {
+        return None;
+    }
+    let last = part.extents.len() - 1;
+    part.body.terms().iter().find_map(|term| {
+        let (access, block) = (term.node.access()?, BLOCK / term.lane.size());
+        let dim = (0..last).find(|&dim| access.strides[dim] == 1 && part.extents[dim] >= block / 2)?;
+        let jumps = access.strides[last].unsigned_abs() as usize >= block && part.extents[last] >= block;
+        jumps.then_some(Cut { dim, tile: (4 * block).min(2 * BLOCK) })
+    })
+}
+
+/// Whether a loop moves an index that comes from data, so that each of its iterations has an address of its own.
+fn moves_an_index(parts: &[Part], dim: usize) -> bool {
+    parts.iter().any(|part| {
+        let indirections = part.body.accesses().flat_map(|access| &access.indirections);
+        indirections.filter_map(|by| part.body[by.index].node.access()).any(|index| index.strides[dim] != 0)
+    })
+}
+
+/// The tile along each shared loop. Short rows are flattened until they fill whole groups.
+fn flattened(parts: &[Part], group: usize, target: &Target) -> Vec<usize> {
+    let extents = Part::shared_extents(parts);
+    let has_reduction = parts[0].body.reduction().is_some();
+    let limit = if has_reduction { group } else { MAX_GROUPS * group };
+    // The points of each part in the tile so far.
+    let mut rows =
+        Vec::from_iter(parts.iter().map(|part| part.extents[extents.len()..].iter().product::<usize>()));
+    let cost: usize = parts.iter().zip(&rows).map(|(part, row)| part.body.cost() * row).sum();
+    let mut tile = vec![1; extents.len()];
+    let innermost = (0..extents.len()).rev().take(MAX_TILED_LOOPS - usize::from(parts.len() > 1));
+    for dim in innermost.take_while(|&dim| !moves_an_index(parts, dim)) {
+        let widest = rows.iter().copied().fold(1, usize::max);
+        if dim > 0 && extents[dim] * widest <= (WHOLE_GROUPS * group).min(limit) {
+            tile[dim] = extents[dim];
+            rows.iter_mut().for_each(|row| *row *= extents[dim]);
+            continue;
+        }
+        let wanted = if has_reduction {
+            (limit / widest).max(1)
+        } else {
+            // If whole groups would make the tile too large, whole vectors of wider lanes must do.
+            let mut count = rows.iter().map(|&row| group / gcd(row, group)).fold(1, usize::max);
+            while count > 1 && count * widest > limit {
+                count /= 2;
+            }
+            let operations = cost.saturating_mul(count * tile.iter().product::<usize>());
+            count * (BODY_OPERATIONS * target.width / operations).clamp(1, MAX_REPEATS)
+        };
+        tile[dim] = wanted.min(extents[dim]);
+        break;
+    }
+    tile
+}

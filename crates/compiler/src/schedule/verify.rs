@@ -1,0 +1,95 @@
+//! Checks a schedule:
+//!
+//! 1. every loop of a tiled nest is cut, and a second cut divides the first;
+//! 2. a contraction has no zero points left and the types of its instruction, and its tiles are whole vectors and
+//!    whole steps;
+//! 3. every call has an argument for each parameter, and a group has one chunk exactly if it is serial;
+//! 4. the calls of a group's root compute as many points as it has.
+//!
+//! The safety of the generated code does not rest on this, but the vectorizer does.
+
+use super::{Cut, Group, Schedule, Scheme, Sharing, TiledNest};
+use crate::legalize::{Pairing, Product};
+use crate::loops::Part;
+
+fn require(condition: bool, fault: &'static str) -> Result<(), &'static str> {
+    if condition { Ok(()) } else { Err(fault) }
+}
+
+impl Schedule {
+    pub fn verify(&self) -> Result<(), String> {
+        for (index, nest) in self.nests.iter().enumerate() {
+            nest.verify().map_err(|fault| format!("{fault} in the tiled nest n{index}"))?;
+        }
+        self.program.nests().into_iter().try_for_each(|group| {
+            self.verify_group(group)
+                .map_err(|fault| format!("{fault} in the schedule of {:?}", group.info.sources))
+        })
+    }
+
+    fn verify_group(&self, group: &Group) -> Result<(), &'static str> {
+        let chunks: usize = group.chunks.iter().map(|each| each.count).sum();
+        require((chunks == 1) == matches!(group.sharing, Sharing::Serial(_)), "chunks that are not shared")?;
+        let mut points = 0;
+        for (chunks, bands) in
+            group.chunks.iter().flat_map(|chunks| chunks.body.iter().map(move |bands| (chunks, bands)))
+        {
+            for call in &bands.body {
+                let nest = self.nests.get(call.nest).ok_or("a call of nothing")?;
+                require(call.arguments.len() == nest.parameters.len(), "a missing argument")?;
+                let written = call.arguments[nest.parts[0].store().buffer.0].buffer;
+                if group.staged.iter().all(|staged| staged.buffer != written) {
+                    points += chunks.count * bands.count * nest.parts.iter().map(Part::points).sum::<usize>();
+                }
+            }
+        }
+        require(points == group.points, "bands that do not add up")
+    }
+}
+
+impl TiledNest {
+    fn verify(&self) -> Result<(), &'static str> {
+        let (part, tiling) = (&self.parts[0], &self.tiling);
+        let sum = part.extents.len()..part.extents.len() + part.body.inner_extents().len();
+        for (dims, cuts) in
+            [(0..Part::shared_extents(&self.parts).len(), &tiling.loops), (sum, &tiling.sum_loops)]
+        {
+            require(cuts.iter().all(|cut| cut.tile > 0 && dims.contains(&cut.dim)), "a cut of no loop")?;
+            for dim in dims {
+                let tiles = Vec::from_iter(cuts.iter().filter(|cut| cut.dim == dim).map(|cut| cut.tile));
+                require(!tiles.is_empty(), "a loop that is not cut")?;
+                require(
+                    tiles.windows(2).all(|pair| pair[0].is_multiple_of(pair[1])),
+                    "a block of broken tiles",
+                )?;
+            }
+        }
+        match tiling.scheme {
+            Scheme::Registers(tile) => self.verify_product(tile.product),
+            Scheme::Matrices(tile) => self.verify_product(tile.product),
+            _ => require(part.body.contraction().is_none(), "a contraction without an instruction"),
+        }
+    }
+
+    fn verify_product(&self, product: Product) -> Result<(), &'static str> {
+        let (part, instruction) = (&self.parts[0], product.instruction);
+        let [left, right] = part.body.factor_lanes().ok_or("an instruction without a contraction")?;
+        require(part.body.zero_points() == [Some(0); 2], "a zero point")?;
+        let is_broadcast = product.pairing == Pairing::Broadcast;
+        let is_widened = left.size() < instruction.left.size() && !is_broadcast;
+        require(left == instruction.left || is_widened, "data of the wrong type")?;
+        require(
+            right == instruction.right || right.size() < instruction.right.size(),
+            "weights of the wrong type",
+        )?;
+
+        let columns = self.tiling.loops.iter().filter(|cut| cut.dim == product.columns);
+        require(columns.into_iter().all(|cut| cut.tile.is_multiple_of(instruction.n)), "a broken vector")?;
+        let (Some(&Cut { tile, .. }), Some(&run)) =
+            (self.tiling.sum_loops.last(), part.body.inner_extents().last())
+        else {
+            return Err("an empty sum");
+        };
+        require(tile >= run || tile.is_multiple_of(product.depth()), "a broken step")
+    }
+}
