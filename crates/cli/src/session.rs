@@ -20,8 +20,8 @@ impl Session {
         Self::new(Model::load_member(&args.path, args.member.as_deref(), &limits(args)), args)
     }
 
-    pub fn from_bytes(bytes: &[u8], args: &ModelArgs) -> Result<Self> {
-        Self::new(Model::member_from_bytes(bytes, args.member.as_deref(), &limits(args)), args)
+    pub fn from_bytes(bytes: Vec<u8>, args: &ModelArgs) -> Result<Self> {
+        Self::new(Model::member_from_vec(bytes, args.member.as_deref(), &limits(args)), args)
     }
 
     fn new(model: Result<Model, Error>, args: &ModelArgs) -> Result<Self> {

@@ -73,8 +73,7 @@ impl Model {
         let mut bytes = Vec::new();
         bytes.try_reserve_exact(size as usize).map_err(|_| Error::out_of_memory(size as usize))?;
         file.take(limits.file_bytes.saturating_add(1)).read_to_end(&mut bytes).map_err(io)?;
-        let bytes = SharedBytes::from(bytes);
-        Self::import(&bytes, &bytes, member, limits)
+        Self::member_from_vec(bytes, member, limits)
     }
 
     /// Reads the bytes of such a file as [`load`](Self::load) takes. They need no alignment.
@@ -84,12 +83,13 @@ impl Model {
 
     /// Like [`from_bytes`](Self::from_bytes), within other limits.
     pub fn from_bytes_with(bytes: &[u8], limits: &Limits) -> Result<Self, Error> {
-        Self::member_from_bytes(bytes, None, limits)
+        Self::import(bytes, &SharedBytes::default(), None, limits)
     }
 
-    /// Like [`load_member`](Self::load_member), from the file's bytes.
-    pub fn member_from_bytes(bytes: &[u8], member: Option<&str>, limits: &Limits) -> Result<Self, Error> {
-        Self::import(bytes, &SharedBytes::default(), member, limits)
+    /// Like [`load_member`](Self::load_member), from the file's bytes. The weights stay in them, uncopied.
+    pub fn member_from_vec(bytes: Vec<u8>, member: Option<&str>, limits: &Limits) -> Result<Self, Error> {
+        let bytes = SharedBytes::from(bytes);
+        Self::import(&bytes, &bytes, member, limits)
     }
 
     fn import(

@@ -54,7 +54,7 @@ impl Model {
     ) -> PyResult<Self> {
         let limits = changed_limits(limits)?;
         let model = py
-            .detach(|| fusenest::Model::member_from_bytes(content, member, &limits))
+            .detach(|| fusenest::Model::member_from_vec(content.to_vec(), member, &limits))
             .map_err(value_error)?;
         Ok(Self { model, limits })
     }

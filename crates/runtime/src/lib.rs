@@ -9,13 +9,18 @@
 #![allow(unsafe_code, reason = "calling generated code is this crate's job")]
 
 mod chunk;
+#[cfg(not(target_family = "wasm"))]
+mod code_memory;
 mod executable;
 mod float_mode;
 mod instance;
 mod memory;
+#[cfg(not(target_family = "wasm"))]
 mod pages;
 mod pool;
 mod processor;
+#[cfg(target_family = "wasm")]
+mod wasm;
 
 pub use executable::Executable;
 pub use float_mode::with_default_float_mode;
@@ -23,6 +28,8 @@ use fusenest_codegen::CodegenError;
 use fusenest_kernel::{Fault, Level};
 pub use instance::{Buffers, Host, Instance};
 pub use processor::{has_level, host_machine};
+#[cfg(target_family = "wasm")]
+use wasm::{code_memory, pages};
 
 /// Why a plan could not be made ready to run.
 #[derive(Debug, thiserror::Error)]

@@ -64,7 +64,10 @@ pub fn bench(args: &BenchArgs, out: &mut Stdout) -> Result<()> {
         plural(report.interpreted.len(), "interpreted operator"),
         BinaryBytes(report.arena_bytes as u64)
     )?;
-    profile.map_or(Ok(()), |times| print_profile(&report.steps, &times, out))
+    if let Some(times) = profile {
+        print_profile(&report.steps, &times, out)?;
+    }
+    Ok(())
 }
 
 /// An instance that has run once, and the milliseconds from the file's bytes until it was ready.
@@ -72,11 +75,14 @@ fn prepare(args: &BenchArgs) -> Result<(Instance, f64)> {
     let (path, mut bytes) = (&args.model.path, Vec::new());
     let past_the_limit = session::limits(&args.model).file_bytes.saturating_add(1);
     File::open(path)
-        .and_then(|file| file.take(past_the_limit).read_to_end(&mut bytes))
+        .and_then(|file| {
+            bytes.try_reserve_exact(file.metadata()?.len().min(past_the_limit) as usize)?;
+            file.take(past_the_limit).read_to_end(&mut bytes)
+        })
         .with_context(|| format!("cannot read {path:?}"))?;
 
     let start = Instant::now();
-    let mut session = Session::from_bytes(&bytes, &args.model)?;
+    let mut session = Session::from_bytes(bytes, &args.model)?;
     let loading = start.elapsed();
     let inputs = (!args.inputs.input.is_empty())
         .then(|| Inputs::open(&args.inputs, false, &mut session))

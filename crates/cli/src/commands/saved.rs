@@ -153,7 +153,9 @@ fn assign(
             continue;
         }
         match find(&plain_name(&path.file_stem().unwrap_or_default().to_string_lossy())) {
-            Some(position) if !matched.contains_key(&position) => drop(matched.insert(position, path)),
+            Some(position) if !matched.contains_key(&position) => {
+ matched.insert(position, path);
+ }
             _ => others.push(name(&path.file_name().unwrap_or_default().to_string_lossy())),
         }
     }

@@ -97,11 +97,11 @@ impl Diagram {
         for (node, place) in builder.places.into_iter().enumerate() {
             let group = groups.entry(place).or_default();
             group.nodes.push(node);
-            group.step = place.step.filter(|_| place.lone_node.is_none()).map(|index| {
+            if let (Some(index), None) = (place.step, place.lone_node) {
                 let interpreted = steps[index].emitter == "interpreter";
                 let text = if interpreted { "interpreted".to_owned() } else { format!("step {index}") };
-                Caption { text, interpreted }
-            });
+                group.step = Some(Caption { text, interpreted });
+            }
         }
         builder.edges.sort_unstable();
         builder.edges.dedup();

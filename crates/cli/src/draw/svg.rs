@@ -73,7 +73,9 @@ pub fn render(diagram: &Diagram) -> Result<String> {
         draft.routes.iter().map(|route| route[route.len() - 2].x).zip(&crossings).collect();
     sides.sort_by(|a, b| a.0.total_cmp(&b.0));
     arrivals.iter_mut().for_each(Vec::clear);
-    sides.into_iter().for_each(|(_, &(_, tensor, to))| arrivals[to].push(tensor));
+    for (_, &(_, tensor, to)) in sides {
+ arrivals[to].push(tensor);
+ }
     let (panels, layout) = lay_out(&arrivals)?;
 
     let mut svg = String::new();

@@ -1,6 +1,6 @@
 //! What an array's numbers mean to an input of another type. Nothing ambiguous is guessed.
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use fusenest::{DType, Instance, Normalization, TensorType, f16};
 
 use super::picture::Channels;
@@ -66,14 +66,13 @@ impl Reading {
                 run: channels.stride,
             });
         }
-        let (least, greatest) =
-            ty.dtype.integer_range().filter(|_| ty.dtype.size() == 1).with_context(|| {
-                format!(
-                    "the input is {}, so say what black and white stand for, as the model was trained\n\
+        let (Some((least, greatest)), 1) = (ty.dtype.integer_range(), ty.dtype.size()) else {
+            bail!(
+                "the input is {}, so say what black and white stand for, as the model was trained\n\
                  common are --pixel-range 0,1 or --pixel-range -1,1 or --pixel-range 0,255",
-                    ty.dtype
-                )
-            })?;
+                ty.dtype
+            );
+        };
         let [low, high] = [least, greatest].map(|end| ty.scale() * (end - i64::from(ty.zero_point())) as f32);
         terminal::note(format_args!(
             "pixels span the input's whole range, {low:.3} to {high:.3}; --pixel-range states another"

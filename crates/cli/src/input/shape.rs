@@ -30,13 +30,14 @@ fn count(shape: &[usize]) -> usize {
 /// The shape of an array that is `bytes` of the input's own elements.
 pub fn of_raw(bytes: u64, input: &TensorInfo, sequence: bool) -> Result<Vec<usize>> {
     let (bytes, ty) = (usize::try_from(bytes)?, &input.ty);
-    let items = bytes.checked_div(ty.bytes()).filter(|_| bytes.is_multiple_of(ty.bytes()));
+    let is_whole_items = ty.bytes() > 0 && bytes.is_multiple_of(ty.bytes());
     let misfit = || {
-        let hint = if items.is_some() { "\nto run once for each item in it, pass --sequence" } else { "" };
+        let hint = if is_whole_items { "\nto run once for each item in it, pass --sequence" } else { "" };
         format!("the raw file has {bytes} bytes, but {ty} takes {}{hint}", ty.bytes())
     };
     if sequence {
-        return Ok([&[items.with_context(misfit)?], &ty.shape[..]].concat());
+        ensure!(is_whole_items, misfit());
+ return Ok([&[bytes / ty.bytes()], &ty.shape[..]].concat());
     }
     ensure!(bytes.is_multiple_of(ty.dtype.size()), misfit());
     holding(bytes / ty.dtype.size(), input).with_context(misfit)

@@ -131,7 +131,8 @@ impl InterpretedInstance {
 
     pub fn run_profiled(&mut self, times: &mut [Duration]) -> Result<(), Error> {
         let (regions, steps) = (&mut self.regions, &self.steps);
-        let mut run = Run { regions, spent: Spent::default(), steps, times, last: Instant::now() };
+        let last = (!times.is_empty()).then(Instant::now);
+        let mut run = Run { regions, spent: Spent::default(), steps, times, last };
         self.outputs.clear();
         self.outputs = self.machine.run_with(&self.inputs, &mut run).map_err(|Failure(error)| error)?;
         Ok(())
@@ -157,8 +158,8 @@ struct Run<'a> {
     steps: &'a StepNumbers,
     /// Empty unless the run is profiled.
     times: &'a mut [Duration],
-    /// When the last node finished.
-    last: Instant,
+    /// When the last node finished, if the run is profiled. WebAssembly may have no clock.
+    last: Option<Instant>,
 }
 
 impl Host for Run<'_> {
@@ -170,10 +171,10 @@ impl Host for Run<'_> {
     }
 
     fn finished(&mut self, graph: GraphId, node: NodeId) {
-        if !self.times.is_empty() {
-            let start = std::mem::replace(&mut self.last, Instant::now());
+        if let Some(last) = &mut self.last {
+            let start = std::mem::replace(last, Instant::now());
             if let Some(step) = self.steps.nodes[graph.0][node.0] {
-                self.times[step] += self.last - start;
+                self.times[step] += *last - start;
             }
         }
     }

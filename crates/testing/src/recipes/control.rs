@@ -1,4 +1,4 @@
-//! Branches, loops and variables.
+//! Branches, calls, loops and variables.
 
 use fusenest_graph::op::{Activation, BinaryOp, Comparison};
 use fusenest_graph::{DType, Op, TensorType, ValueId, Variable, VariableId};
@@ -7,7 +7,7 @@ use super::{Family, Recipe};
 use crate::data::{ALL, Contents};
 use crate::draft::Draft;
 
-pub const RECIPES: &[Recipe] = &[branch, repeat, variable];
+pub const RECIPES: &[Recipe] = &[branch, call, repeat, variable];
 
 const MOST_DEPTH: usize = 2;
 
@@ -43,6 +43,17 @@ fn branch(d: &mut Draft) -> Option<ValueId> {
     let otherwise = d.subgraph(&types, |d, _| transform(d, &types))?;
     operands.insert(0, d.exactly(TensorType::new(DType::Bool, [])));
     d.add(Op::If { then, otherwise }, &operands, types).pop()
+}
+
+/// A call whose graph sees the arguments' bytes under scales of its own.
+fn call(d: &mut Draft) -> Option<ValueId> {
+    let (operands, types) = arguments(d)?;
+    let mut seen_as = types.clone();
+    for ty in seen_as.iter_mut().filter(|ty| ty.quantization.is_some()) {
+        *ty = d.dice.scaled(ty.clone(), ty.scale());
+    }
+    let callee = d.subgraph(&seen_as, |d, _| transform(d, &seen_as))?;
+    d.add(Op::Call(callee), &operands, types).pop()
 }
 
 /// A loop that counts up from a constant or an input.

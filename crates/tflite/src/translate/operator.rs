@@ -49,7 +49,7 @@ impl Code {
         let long = table.get::<i32>(operator_code::CODE)?;
         // Old files have only the short code, so that the long one reads as 0.
         let number = if short < 0 || long < 0 { short.min(long) } else { short.max(long) };
-        let name = schema::operator_name(number).filter(|_| number >= 0 || format == Format::Circle);
+        let name = if number >= 0 || format == Format::Circle { schema::operator_name(number) } else { None };
         let custom_name = shortened(&table.string(operator_code::CUSTOM_NAME)?);
         Ok(Self { number, name: name.unwrap_or(Self::UNKNOWN), custom_name })
     }
