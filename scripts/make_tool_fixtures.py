@@ -235,6 +235,14 @@ def cast() -> bytes:
     return w.to_bytes()
 
 
+def rare_types() -> bytes:
+    """Gives back an input of each type that only a model's edges tend to have."""
+    w = ModelWriter()
+    ports = {name: w.tensor(name, name, [2]) for name in ("float64", "bfloat16", "complex64", "uint16")}
+    w.ports(ports, ports)
+    return w.to_bytes()
+
+
 def hostile(operator: str) -> bytes:
     """Names that would steer a terminal, leave a folder or break markup."""
     w = ModelWriter()
@@ -247,7 +255,7 @@ def hostile(operator: str) -> bytes:
 
 def main() -> None:
     makers = [add, counter, lookup, count_up, quarter, pixels, two_heads, sound]
-    makers += [composite, branches, memory, rare_options, cast]
+    makers += [composite, branches, memory, rare_options, cast, rare_types]
     models = {make.__name__: make() for make in makers}
     models |= {"hostile_names": hostile("NEG"), "unsupported": hostile("Blur" + HOSTILE)}
     for name, content in models.items():

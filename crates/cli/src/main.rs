@@ -9,6 +9,7 @@ mod input;
 mod labels;
 mod npy;
 mod output;
+mod scalar;
 mod session;
 mod staging;
 mod terminal;

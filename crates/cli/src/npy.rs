@@ -3,117 +3,16 @@
 //! The header is a Python literal. Only the flat form of plain arrays is read, by searching for its
 //! three keys, so that no nesting in a file can exhaust the stack.
 
-use std::fmt;
 use std::fs::File;
 use std::io::{Cursor, ErrorKind, Read};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
-use fusenest::{DType, f16};
+
+use crate::scalar::{Kind, Scalar};
 
 pub const MAGIC: &[u8] = b"\x93NUMPY";
 const MAX_HEADER_BYTES: usize = 1 << 20;
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Kind {
-    Bool,
-    Signed,
-    Unsigned,
-    Float,
-}
-
-/// An element type. NumPy has more of them than models do.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Scalar {
-    pub kind: Kind,
-    pub size: usize,
-}
-
-/// One element of any type.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Number {
-    Integer(i128),
-    Float(f64),
-}
-
-impl Scalar {
-    pub fn is_integer(self) -> bool {
-        matches!(self.kind, Kind::Signed | Kind::Unsigned)
-    }
-
-    /// The elements in little-endian `bytes`.
-    pub fn numbers(self, bytes: &[u8]) -> impl ExactSizeIterator<Item = Number> + Clone {
-        bytes.chunks_exact(self.size).map(move |element| {
-            let bits = element.iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte));
-            let spare = 64 - 8 * self.size;
-            match (self.kind, self.size) {
-                (Kind::Bool, _) => Number::Integer((bits != 0).into()),
-                (Kind::Unsigned, _) => Number::Integer(bits.into()),
-                (Kind::Signed, _) => Number::Integer(((bits << spare) as i64 >> spare).into()),
-                (Kind::Float, 2) => Number::Float(f16::from_bits(bits as u16).into()),
-                (Kind::Float, 4) => Number::Float(f32::from_bits(bits as u32).into()),
-                (Kind::Float, _) => Number::Float(f64::from_bits(bits)),
-            }
-        })
-    }
-
-    /// Reads a description such as `<f4`, and tells whether it is big-endian.
-    fn parse(description: &str) -> Option<(Self, bool)> {
-        let (kind, size) = description.trim_start_matches(['<', '>', '|', '=']).split_at_checked(1)?;
-        let size = size.parse().ok()?;
-        let kind = match (kind, size) {
-            ("b", 1) => Kind::Bool,
-            ("i", 1 | 2 | 4 | 8) => Kind::Signed,
-            ("u", 1 | 2 | 4 | 8) => Kind::Unsigned,
-            ("f", 2 | 4 | 8) => Kind::Float,
-            _ => return None,
-        };
-        Some((Self { kind, size }, description.starts_with('>')))
-    }
-}
-
-impl From<DType> for Scalar {
-    fn from(dtype: DType) -> Self {
-        let kind = match dtype.integer_range() {
-            Some((0, _)) => Kind::Unsigned,
-            Some(_) => Kind::Signed,
-            None if dtype.is_float() => Kind::Float,
-            None => Kind::Bool,
-        };
-        Self { kind, size: dtype.size() }
-    }
-}
-
-impl fmt::Display for Scalar {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let bits = 8 * self.size;
-        match self.kind {
-            Kind::Bool => write!(f, "bool"),
-            Kind::Signed => write!(f, "int{bits}"),
-            Kind::Unsigned => write!(f, "uint{bits}"),
-            Kind::Float => write!(f, "float{bits}"),
-        }
-    }
-}
-
-impl Number {
-    pub fn to_f64(self) -> f64 {
-        match self {
-            Self::Integer(x) => x as f64,
-            Self::Float(x) => x,
-        }
-    }
-}
-
-impl fmt::Display for Number {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match *self {
-            Self::Integer(x) => write!(f, "{x}"),
-            Self::Float(x) if (x as f32).is_finite() => write!(f, "{:?}", x as f32),
-            Self::Float(x) => write!(f, "{x:?}"),
-        }
-    }
-}
 
 /// An array whose elements are still to be read.
 pub struct Array {
@@ -150,7 +49,7 @@ impl Array {
 
         let field = |key: &str, end: char| header.split_once(key)?.1.split(end).next();
         let description = field("'descr':'", '\'').context("the .npy header names no plain element type")?;
-        let (scalar, big_endian) = Scalar::parse(description).with_context(|| {
+        let (scalar, big_endian) = parse_type(description).with_context(|| {
             format!("elements of type {description:?} are no plain numbers; save a numeric array instead")
         })?;
         // Python 2 wrote sizes with an `L`.
@@ -188,10 +87,27 @@ impl Array {
             other => other?,
         }
         if self.big_endian {
-            target.chunks_exact_mut(self.scalar.size).for_each(<[u8]>::reverse);
+            target.chunks_exact_mut(self.scalar.part().size).for_each(<[u8]>::reverse);
         }
         Ok(())
     }
+}
+
+/// Reads a description such as `<f4`, and tells whether it is big-endian.
+fn parse_type(description: &str) -> Option<(Scalar, bool)> {
+    let (kind, size) = description.trim_start_matches(['<', '>', '|', '=']).split_at_checked(1)?;
+    let size = size.parse().ok()?;
+    let kind = match (kind, size) {
+        ("b", 1) => Kind::Bool,
+        ("i", 1 | 2 | 4 | 8) => Kind::Signed,
+        ("u", 1 | 2 | 4 | 8) => Kind::Unsigned,
+        ("f", 2 | 4 | 8) => Kind::Float,
+        ("c", 8 | 16) => Kind::Complex,
+        // NumPy has no bfloat16 of its own, and saves that of `ml_dtypes` as two opaque bytes.
+        ("V", 2) => Kind::BrainFloat,
+        _ => return None,
+    };
+    Some((Scalar { kind, size }, description.starts_with('>')))
 }
 
 fn row_major(column_major: &[u8], shape: &[usize], size: usize) -> Vec<u8> {
@@ -212,6 +128,8 @@ pub fn header(scalar: Scalar, shape: &[usize]) -> Vec<u8> {
         Kind::Signed => 'i',
         Kind::Unsigned => 'u',
         Kind::Float => 'f',
+        Kind::BrainFloat => 'V',
+        Kind::Complex => 'c',
     };
     let sizes: String = shape.iter().map(|size| format!("{size}, ")).collect();
     let text =

@@ -25,7 +25,8 @@ impl CodeMemory {
         require_membarrier()
             .map_err(|error| LoadError::NoExecutableMemory(format!("membarrier failed: {error}")))?;
         let mut memory = Self(None);
-        let module = JITModule::new(JITBuilder::with_isa(image.machine().isa().clone(), default_libcall_names()));
+        let module =
+            JITModule::new(JITBuilder::with_isa(image.machine().isa().clone(), default_libcall_names()));
         let base = install(memory.0.insert(module), image.code())
             .map_err(|error| LoadError::NoExecutableMemory(error.to_string()))?;
         Ok((memory, base))

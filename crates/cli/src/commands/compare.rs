@@ -10,7 +10,7 @@ use super::saved::SavedTensors;
 use super::{all_tensors, all_views};
 use crate::args::{Backend, CompareArgs, Isa, ModelArgs, Numerics, Setting, spelling};
 use crate::input::{Inputs, random};
-use crate::npy::{Number, Scalar};
+use crate::scalar::{Number, Scalar};
 use crate::session::Session;
 use crate::terminal::{self, BOLD, Stdout, plural};
 
@@ -167,6 +167,10 @@ impl Difference {
 fn gap(a: Number, b: Number) -> f64 {
     if let (Number::Integer(a), Number::Integer(b)) = (a, b) {
         return a.abs_diff(b) as f64;
+    }
+    if let (Number::Complex(a), Number::Complex(b)) = (a, b) {
+        let part = |index: usize| gap(Number::Float(a[index]), Number::Float(b[index]));
+        return part(0).hypot(part(1));
     }
     match (a.to_f64(), b.to_f64()) {
         (a, b) if a == b || (a.is_nan() && b.is_nan()) => 0.0,

@@ -13,8 +13,9 @@ use fusenest::{Program, TensorInfo, TensorType};
 
 use super::all_tensors;
 use crate::input::{Contents, Source};
-use crate::npy::{Array, Kind, Scalar};
+use crate::npy::Array;
 use crate::output::{dump_stem, plain_name};
+use crate::scalar::{Kind, Scalar};
 use crate::session::Session;
 use crate::terminal::{self, name, plural, some_of};
 
@@ -111,7 +112,8 @@ fn check(array: &Array, ty: &TensorType) -> Result<()> {
     let sizes = |shape: &[usize]| shape.iter().copied().filter(|&size| size != 1).collect::<Vec<_>>();
     let (given, wanted) = (array.scalar, Scalar::from(ty.dtype));
     let shape_fits = sizes(&array.shape) == sizes(&ty.shape) || array.shape == [ty.elements()];
-    let kind_fits = (given.kind == Kind::Float) == (wanted.kind == Kind::Float)
+    let kind_fits = given.is_float() == wanted.is_float()
+        && (given.kind == Kind::Complex) == (wanted.kind == Kind::Complex)
         && (given == wanted || given.size > 1 || !wanted.is_integer());
     ensure!(shape_fits && kind_fits, "the file holds {given}{:?}, but the tensor is {ty}", array.shape);
     Ok(())
@@ -154,8 +156,8 @@ fn assign(
         }
         match find(&plain_name(&path.file_stem().unwrap_or_default().to_string_lossy())) {
             Some(position) if !matched.contains_key(&position) => {
- matched.insert(position, path);
- }
+                matched.insert(position, path);
+            }
             _ => others.push(name(&path.file_name().unwrap_or_default().to_string_lossy())),
         }
     }

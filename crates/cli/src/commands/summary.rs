@@ -9,8 +9,8 @@ use fusenest::{Instance, Program, TensorType, TensorView};
 
 use crate::args::RunArgs;
 use crate::labels::{LabelFile, Names};
-use crate::npy::{Number, Scalar};
 use crate::output::is_dequantized;
+use crate::scalar::{Number, Scalar};
 use crate::session::Session;
 use crate::terminal::{self, BOLD, Stdout, plural, some_of};
 

@@ -74,8 +74,8 @@ pub fn render(diagram: &Diagram) -> Result<String> {
     sides.sort_by(|a, b| a.0.total_cmp(&b.0));
     arrivals.iter_mut().for_each(Vec::clear);
     for (_, &(_, tensor, to)) in sides {
- arrivals[to].push(tensor);
- }
+        arrivals[to].push(tensor);
+    }
     let (panels, layout) = lay_out(&arrivals)?;
 
     let mut svg = String::new();

@@ -1,11 +1,12 @@
 //! What an array's numbers mean to an input of another type. Nothing ambiguous is guessed.
 
 use anyhow::{Result, bail, ensure};
-use fusenest::{DType, Instance, Normalization, TensorType, f16};
+use fusenest::{DType, Instance, Normalization, TensorType, bf16, f16};
 
 use super::picture::Channels;
 use crate::args::InputArgs;
-use crate::npy::{Array, Kind, Number, Scalar};
+use crate::npy::Array;
+use crate::scalar::{Kind, Number, Scalar};
 use crate::terminal;
 
 pub enum Reading {
@@ -24,8 +25,12 @@ impl Reading {
         if is_bytes && let Some(range) = args.pixel_range {
             return Ok(Self::pixels(range));
         }
-        let both_floats = given.kind == Kind::Float && wanted.kind == Kind::Float;
-        let both_integers = given.is_integer() && wanted.kind != Kind::Float;
+        if given.kind == Kind::Complex {
+            ensure!(wanted.kind == Kind::Complex, "the array holds {given}, but the input is {ty}");
+            return Ok(Self::Stored);
+        }
+        let both_floats = given.is_float() && wanted.is_float();
+        let both_integers = given.is_integer() && !ty.dtype.is_float();
         if args.quantize {
             let is_exact = both_floats || (both_integers && ty.quantization.is_none());
             return Ok(if is_exact { Self::Stored } else { Self::Real });
@@ -114,19 +119,31 @@ fn buffer(bytes: usize) -> Result<Vec<u8>> {
     Ok(buffer)
 }
 
-/// Stores floats as floats or integers as integers, if they fit.
+/// Stores numbers of the kind that `dtype` has, if they fit.
 fn store(numbers: impl Iterator<Item = Number>, dtype: DType, target: &mut [u8]) -> Result<()> {
     let (least, greatest) = dtype.integer_range().unwrap_or((0, 1));
     for (index, (number, element)) in numbers.zip(target.chunks_exact_mut(dtype.size())).enumerate() {
         let (bits, fits) = match number {
             Number::Integer(x) => (x as u64, (least.into()..=greatest.into()).contains(&x)),
-            Number::Float(x) if dtype == DType::F16 => {
-                (f16::from_f64(x).to_bits().into(), f16::from_f64(x).is_finite() == x.is_finite())
+            Number::Float(x) => narrowed(x, dtype),
+            Number::Complex(parts) => {
+                let [(real, real_fits), (imaginary, imaginary_fits)] = parts.map(|x| narrowed(x, DType::F32));
+                (imaginary << 32 | real, real_fits && imaginary_fits)
             }
-            Number::Float(x) => ((x as f32).to_bits().into(), (x as f32).is_finite() == x.is_finite()),
         };
         ensure!(fits, "element {index} is {number}, which does not fit the range of {dtype}");
         element.copy_from_slice(&bits.to_le_bytes()[..dtype.size()]);
     }
     Ok(())
+}
+
+/// The bits of `x` as a float of `dtype`, and whether that did not overflow.
+fn narrowed(x: f64, dtype: DType) -> (u64, bool) {
+    let (bits, is_finite) = match dtype {
+        DType::F16 => (f16::from_f64(x).to_bits().into(), f16::from_f64(x).is_finite()),
+        DType::BF16 => (bf16::from_f64(x).to_bits().into(), bf16::from_f64(x).is_finite()),
+        DType::F64 => (x.to_bits(), x.is_finite()),
+        _ => ((x as f32).to_bits().into(), (x as f32).is_finite()),
+    };
+    (bits, is_finite == x.is_finite())
 }

@@ -9,7 +9,8 @@ use image::metadata::Orientation;
 use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader, Rgba};
 
 use crate::args::{Background, spelling};
-use crate::npy::{Array, Kind, Scalar};
+use crate::npy::Array;
+use crate::scalar::{Kind, Scalar};
 use crate::session::Session;
 use crate::terminal;
 

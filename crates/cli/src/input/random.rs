@@ -30,6 +30,9 @@ fn fill(instance: &mut Instance, integers: &RangeInclusive<u8>) -> Result<(), Er
             let bits: u64 = match dtype {
                 DType::F32 => (2.0 * rng.f32() - 1.0).to_bits().into(),
                 DType::F16 => fusenest::f16::from_f32(2.0 * rng.f32() - 1.0).to_bits().into(),
+                DType::BF16 => fusenest::bf16::from_f32(2.0 * rng.f32() - 1.0).to_bits().into(),
+                DType::F64 => (2.0 * rng.f64() - 1.0).to_bits(),
+                DType::Complex64 => bytemuck::cast([2.0 * rng.f32() - 1.0, 2.0 * rng.f32() - 1.0]),
                 DType::Bool => rng.bool().into(),
                 DType::I8 | DType::U8 | DType::I16
                     if input.ty.quantization.is_some() || *integers.end() > 2 =>

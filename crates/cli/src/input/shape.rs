@@ -37,7 +37,7 @@ pub fn of_raw(bytes: u64, input: &TensorInfo, sequence: bool) -> Result<Vec<usiz
     };
     if sequence {
         ensure!(is_whole_items, misfit());
- return Ok([&[bytes / ty.bytes()], &ty.shape[..]].concat());
+        return Ok([&[bytes / ty.bytes()], &ty.shape[..]].concat());
     }
     ensure!(bytes.is_multiple_of(ty.dtype.size()), misfit());
     holding(bytes / ty.dtype.size(), input).with_context(misfit)

@@ -122,3 +122,20 @@ fn reads_standard_input() {
         assert_has(&String::from_utf8([output.stdout, output.stderr].concat()).unwrap(), &[DOUBLED]);
     }
 }
+
+#[test]
+fn takes_and_gives_the_rare_types() {
+    let sandbox = Sandbox::new();
+    sandbox.write("real.npy", npy::<f32>("<f4", "2,", &[1.5, -3.0]));
+    sandbox.write("complex.npy", npy(">c16", "2,", &[1.0, -2.0, 0.5, 4.0].map(f64::to_be_bytes)));
+    sandbox.write("whole.npy", npy::<i32>("<i4", "2,", &[7, 65535]));
+    let run = "run rare_types.tflite -i real.npy -i real.npy -i complex.npy -i whole.npy";
+    let text = sandbox.ok(run);
+    assert_eq!(text.matches("[1.5, -3.0]").count(), 2);
+    assert_has(&text, &["[1.0-2.0j, 0.5+4.0j]", "[7, 65535]"]);
+    sandbox.ok(&format!("{run} --output-dir out"));
+    let saved: String = (0..4).map(|position| format!(" -i out/output_{position}.npy")).collect();
+    assert_eq!(sandbox.ok(&format!("run rare_types.tflite {saved}")), text);
+    assert_has(&sandbox.array::<f32>("out/output_2.npy").0, &["<c8"]);
+    sandbox.refuses(&run.replacen("real", "complex", 1), &["complex128", "float64"]);
+}

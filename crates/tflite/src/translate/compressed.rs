@@ -144,7 +144,9 @@ pub(super) fn mark<'a>(model: &mut Model<'a>, metadata: &[u8], buffers: Tables<'
                 buffer_bytes(model.file, buffers, entry.get::<u32>(compression::TABLE_BUFFER)? as usize)?;
             let ty = &tensor.public.ty;
             let entries = table.len() / ty.dtype.size().max(1) / channels(ty).0.len();
-            let (Some(scheme), true) = (lookup(entry.get(compression::INDEX_BITS)?, entries), is_plain(tensor)) else {
+            let (Some(scheme), true) =
+                (lookup(entry.get(compression::INDEX_BITS)?, entries), is_plain(tensor))
+            else {
                 return Err(tensor.label().error("is compressed in an unknown way"));
             };
             tensor.compression = Some(Compression { scheme, table });

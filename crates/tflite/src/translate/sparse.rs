@@ -104,8 +104,8 @@ fn walk(
     let children = *segments.get(node)?..*segments.get(node + 1)?;
     // No more children than indices, so that the walk is no longer than the dense tensor.
     if children.len() > level.size {
- return None;
- }
+        return None;
+    }
     children.into_iter().try_for_each(|child| {
         let index = indices.get(child).filter(|&&index| index < level.size)?;
         walk(below, child, offset + index * level.stride, place)
