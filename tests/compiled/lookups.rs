@@ -1,11 +1,12 @@
-//! Look-ups in quantized tables, which must never exist as floats.
+//! Quantized tables and weights, which must not be kept as floats.
 
 use fusenest::{Backend, Limits, Model, Options};
 use fusenest_graph::DType::{F16, I8, I16, I32, U8};
+use fusenest_graph::op::Product;
 use fusenest_graph::{Op, Quantization, TensorType};
 use fusenest_testing::{Sketch, integers};
 
-use crate::float32;
+use crate::{check, float32};
 
 const SHAPE: [usize; 3] = [6, 40, 50];
 
@@ -44,5 +45,32 @@ fn only_the_rows_that_are_picked_are_dequantized() {
             case.check_options(&options.clone().backend(Backend::Jit)).unwrap();
             Model::from_module(case.module).unwrap().compile(&options.backend(Backend::Interpreter)).unwrap();
         }
+    }
+}
+
+#[test]
+fn large_weights_of_a_float_layer_stay_bytes() {
+    let (channels, depth) = (259, 260);
+    for (rows, is_exact) in [(1, false), (2, true), (9, false), (9, true)] {
+        let scales = Quantization::per_channel(0, (0..channels).map(|i| (1e-4 * (i + 1) as f32, 0)));
+        let mut sketch = Sketch::new(rows as u64);
+        let stored =
+            sketch.any_constant(TensorType::new(I8, [channels, depth]).with_quantization(Some(scales)));
+        let operands = [
+            sketch.any_input(float32(&[rows, depth])),
+            sketch.apply(Op::Dequantize, &[stored], &float32(&[])),
+            sketch.any_constant(float32(&[channels])),
+        ];
+        sketch.apply(
+            Op::FullyConnected { keep_dims: false, product: Product::default() },
+            &operands,
+            &float32(&[]),
+        );
+        let case = if is_exact { sketch.finish_exact() } else { sketch.finish(1e-3) };
+        check(&case);
+        let program = Model::from_module(case.module).unwrap().compile(&Options::default()).unwrap();
+        let (report, weights) = (program.report(), channels * depth);
+        assert!(report.packed_weight_bytes < 2 * weights, "{rows}: {}", report.packed_weight_bytes);
+        assert!(rows > 2 || report.arena_bytes < weights, "{rows}: {}", report.arena_bytes);
     }
 }

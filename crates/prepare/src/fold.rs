@@ -3,10 +3,12 @@
 use std::hash::{Hash, Hasher};
 
 use fusenest_graph::{
-    ConstantId, DType, Graph, Limits, Module, Op, Operand, Tensor, TensorType, Value, work,
+    ConstantId, DType, Graph, Limits, Module, NodeId, Op, Operand, Tensor, TensorType, Use, Value, work,
 };
 use fusenest_interpreter::evaluate;
 use rustc_hash::FxHashMap;
+
+use crate::lookup;
 
 /// Nodes within both bounds always fold, so that shapes can be computed whatever else was folded.
 const FREE_WORK: u64 = 2048;
@@ -15,6 +17,19 @@ const FREE_BYTES: u64 = 128;
 const SMALL_BYTES: u64 = 256 << 10;
 /// How much larger results may otherwise be: enough to go from bytes to floats.
 const GROWTH: u64 = 4;
+
+/// Quantized weights with this many elements are converted in each run, rather than kept as floats.
+const LARGE_WEIGHTS: usize = 1 << 16;
+
+/// Whether the dequantization `node` gives large weights to matrix products, and otherwise only tables to look-ups.
+pub(crate) fn stays_quantized(graph: &Graph, node: NodeId) -> bool {
+    let stored = &graph[graph[node].inputs[0]].ty;
+    let is_served = |by: Use| match &graph[by.node].op {
+        Op::FullyConnected { .. } => by.operand == 1,
+        op => by.operand == 0 && lookup::is_lookup(op),
+    };
+    stored.dtype.size() == 1 && stored.elements() >= LARGE_WEIGHTS && graph.consumers(node).all(is_served)
+}
 
 /// Evaluates nodes while a budget lasts. What it declines is computed in each run instead.
 pub(crate) struct Folder<'a> {

@@ -36,8 +36,28 @@ impl<'a> Inference<'a> {
 
     /// Adds a node, or the constants that it folds to.
     pub fn add(&mut self, mut site: Site, graph: &mut Graph) -> Result<Vec<ValueId>, Error> {
-        let Some(shapes) = shapes(&site, graph)? else {
-            let sizes = partial::shape(&site, graph);
+        if self.give_shapes(&mut site, graph)? {
+            let operands: Vec<_> =
+                site.operands.iter().map(|&operand| Operand::from(&graph[operand])).collect();
+            let types: Vec<_> = site.results.iter().map(|result| &result.ty).collect();
+            if let Some(tensors) = self.folder.fold(site.op, &operands, &types) {
+                let results = site.results.into_iter().zip(tensors);
+                return Ok(results.map(|(result, tensor)| graph.add_constant(result, tensor)).collect());
+            }
+        }
+        Ok(site.add_to(graph))
+    }
+
+    /// Adds a node that is computed in each run, even if its operands are constant.
+    pub fn add_unfolded(&self, mut site: Site, graph: &mut Graph) -> Result<Vec<ValueId>, Error> {
+        self.give_shapes(&mut site, graph)?;
+        Ok(site.add_to(graph))
+    }
+
+    /// Gives the results their shapes, and tells whether those follow from exact operands.
+    fn give_shapes(&self, site: &mut Site, graph: &Graph) -> Result<bool, Error> {
+        let Some(shapes) = shapes(site, graph)? else {
+            let sizes = partial::shape(site, graph);
             for result in &mut site.results {
                 result.set_sizes(sizes.clone());
                 if !result.shape_depends_on_data {
@@ -46,19 +66,13 @@ impl<'a> Inference<'a> {
                         .map_err(|error| OpError::from(error).at(site.origin))?;
                 }
             }
-            return Ok(site.add_to(graph));
+            return Ok(false);
         };
         for (result, shape) in site.results.iter_mut().zip(shapes) {
             (result.ty.shape, result.shape_depends_on_data) = (shape, false);
             self.limits.check_tensor(&result.ty).map_err(|error| OpError::from(error).at(site.origin))?;
         }
-        let operands: Vec<_> = site.operands.iter().map(|&operand| Operand::from(&graph[operand])).collect();
-        let types: Vec<_> = site.results.iter().map(|result| &result.ty).collect();
-        let Some(tensors) = self.folder.fold(site.op, &operands, &types) else {
-            return Ok(site.add_to(graph));
-        };
-        let results = site.results.into_iter().zip(tensors);
-        Ok(results.map(|(result, tensor)| graph.add_constant(result, tensor)).collect())
+        Ok(true)
     }
 
     /// Adds a node that the source does not have, with one unquantized result.

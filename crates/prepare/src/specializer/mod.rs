@@ -10,7 +10,7 @@ use crate::expansion::Size;
 use crate::inference::{self, Inference};
 use crate::site::Site;
 use crate::state::Variables;
-use crate::{Error, Settings, index, lookup, update};
+use crate::{Error, Settings, fold, index, lookup, update};
 
 pub(crate) struct Specializer<'a> {
     source: &'a Module,
@@ -111,6 +111,10 @@ impl<'a> Specializer<'a> {
             if node.op == Op::Dequantize && inference::shapes(&site, graph)?.is_some() {
                 tables.insert(node.outputs[0], (node.origin, site.operands[0]));
                 if lookup::is_only_looked_up(source, NodeId(id)) && !returned.contains(&node.outputs[0]) {
+                    continue;
+                }
+                if fold::stays_quantized(source, NodeId(id)) {
+                    values[node.outputs[0].0] = self.inference.add_unfolded(site, graph)?[0];
                     continue;
                 }
             }

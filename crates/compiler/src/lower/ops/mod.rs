@@ -24,7 +24,7 @@ mod reduce;
 mod resize;
 mod rows;
 mod scan;
-
+mod streamed;
 mod unary;
 mod window;
 
@@ -173,6 +173,9 @@ fn elements(build: &mut ArrayBuilder, tables: &mut LookupTables, node: &Operatio
             product::convolution(build, node, window)
         }
         Op::TransposeConv { window, .. } => product::transposed_convolution(build, node, window),
+        Op::FullyConnected { product, .. } if streamed::suits(node) => {
+            Ok(streamed::fully_connected(build, node, product.activation))
+        }
         Op::FullyConnected { .. } => product::fully_connected(build, node),
         Op::BlockwiseFullyConnected { activation, .. } => blockwise::fully_connected(build, node, activation),
         Op::BatchMatMul { transpose_a, transpose_b, .. } => {
