@@ -73,3 +73,20 @@ fn averages_along_long_axes_are_compiled() {
         assert!(program.report().packed_weight_bytes < 4096);
     }
 }
+
+#[test]
+fn subnormal_weights_count_as_zero_unless_an_integer_depends_on_them() {
+    let [fast, exact] = [false, true].map(|is_exact| {
+        let mut sketch = Sketch::new(0);
+        let operands =
+            [sketch.input(floats(&[1, 4], &[1e30; 4])), sketch.constant(floats(&[8, 4], &[1e-40; 32]))];
+        sketch.apply(
+            Op::FullyConnected { keep_dims: false, product: Product::default() },
+            &operands,
+            &float32(&[]),
+        );
+        let case = if is_exact { sketch.finish_exact() } else { sketch.finish(0.0) };
+        case.outputs(&fusenest::Options::default()).unwrap()[0].view::<f32>()[0]
+    });
+    assert_eq!((fast, exact), (0.0, 4.0 * (1e30 * 1e-40)));
+}

@@ -6,6 +6,7 @@ mod channels;
 mod corners;
 mod layers;
 mod lookups;
+mod narrow;
 mod operators;
 mod order;
 mod partition;

@@ -1,7 +1,8 @@
 //! Dense tensors: a type and its elements.
 //!
 //! A model's constants are views of the one buffer that its file was read into. Any other tensor has memory
-//! of its own. Either is shared by clones, and copied when one of them is written.
+//! of its own. Either is shared by clones, and copied when one of them is written. Weights of 4 or 2 bits
+//! count as int8 or uint8, but stay [`Packed`] until someone asks for their bytes.
 
 use std::collections::TryReserveError;
 use std::fmt;
@@ -10,7 +11,7 @@ use std::sync::Arc;
 use bytemuck::Pod;
 use half::{bf16, f16};
 
-use crate::{ConstantId, DType, TensorType};
+use crate::{ConstantId, DType, Packed, TensorType};
 
 /// A Rust type that a tensor's elements can be viewed as. Booleans are viewed as `u8`.
 pub trait Element: Pod + PartialOrd + fmt::Debug + Send + Sync {
@@ -55,7 +56,11 @@ enum Memory {
     /// Words, so that every element type is aligned.
     Own(Arc<Vec<u64>>),
     /// From `start` on, which is aligned for the element type.
-    View { buffer: SharedBytes, start: usize },
+    View {
+        buffer: SharedBytes,
+        start: usize,
+    },
+    Packed(Arc<Packed>),
 }
 
 /// A dense, row-major tensor. Clones share their elements until one is written.
@@ -95,6 +100,28 @@ impl Tensor {
         }
     }
 
+    /// An int8 or uint8 tensor of these elements, or `None` if they are too few.
+    pub fn from_packed(ty: TensorType, packed: Packed) -> Option<Self> {
+        let is_enough = ty.bytes().div_ceil(packed.per_byte()) <= packed.bytes.bytes().len();
+        is_enough.then(|| Self { ty, memory: Memory::Packed(Arc::new(packed)), id: ConstantId::unique() })
+    }
+
+    /// Its elements as they are stored, if several share a byte.
+    pub fn packed(&self) -> Option<&Packed> {
+        match &self.memory {
+            Memory::Packed(packed) => Some(packed),
+            _ => None,
+        }
+    }
+
+    /// A clone for a passing look at the bytes. What it has to unpack is freed with it.
+    #[must_use]
+    pub fn transient(&self) -> Self {
+        let Some(packed) = self.packed() else { return self.clone() };
+        let fresh = Packed::new(packed.bytes.clone(), packed.bits, packed.is_signed);
+        Self { memory: Memory::Packed(Arc::new(fresh)), ..self.clone() }
+    }
+
     /// A copy of `elements`, or `None` unless they are exactly as many bytes as `ty` holds.
     pub fn from_slice<T: Pod>(ty: TensorType, elements: &[T]) -> Option<Self> {
         let bytes: &[u8] = bytemuck::cast_slice(elements);
@@ -108,7 +135,9 @@ impl Tensor {
 
     /// The same bytes under another type, or `None` if its size differs.
     pub fn reinterpreted(&self, ty: TensorType) -> Option<Self> {
-        if ty.bytes() == self.ty.bytes() && is_aligned(self.bytes(), ty.dtype) {
+        let suits_memory =
+            if self.packed().is_some() { ty.dtype.size() == 1 } else { is_aligned(self.bytes(), ty.dtype) };
+        if ty.bytes() == self.ty.bytes() && suits_memory {
             Some(Self { ty, memory: self.memory.clone(), id: self.id })
         } else {
             Some(Self::from_slice(ty, self.bytes())?.identified_as(self.id))
@@ -147,6 +176,7 @@ impl Tensor {
         match &self.memory {
             Memory::Own(words) => &bytemuck::cast_slice(words)[..self.ty.bytes()],
             Memory::View { buffer, start } => &buffer[*start..][..self.ty.bytes()],
+            Memory::Packed(packed) => &packed.unpacked()[..self.ty.bytes()],
         }
     }
 
@@ -155,6 +185,7 @@ impl Tensor {
         match &self.memory {
             Memory::Own(words) => bytemuck::cast_slice(words),
             Memory::View { buffer, start } => &buffer[*start..],
+            Memory::Packed(packed) => packed.unpacked(),
         }
     }
 
@@ -167,13 +198,13 @@ impl Tensor {
     pub fn view<T: Element>(&self) -> &[T] {
         match &self.memory {
             Memory::Own(words) => &bytemuck::cast_slice(words)[..self.ty.bytes() / size_of::<T>()],
-            Memory::View { .. } => bytemuck::cast_slice(self.bytes()),
+            _ => bytemuck::cast_slice(self.bytes()),
         }
     }
 
     /// The bytes viewed as `T`, for writing.
     pub fn view_mut<T: Element>(&mut self) -> &mut [T] {
-        if let Memory::View { .. } = self.memory {
+        if !matches!(self.memory, Memory::Own(_)) {
             self.memory = Memory::Own(Arc::new(bytemuck::pod_collect_to_vec(self.bytes())));
         }
         self.id = ConstantId::unique();

@@ -43,7 +43,7 @@ impl<'a> Folder<'a> {
     pub fn new(module: &Module, limits: &'a Limits) -> Self {
         let constants = module.graphs.iter().flat_map(Graph::values).filter_map(Value::constant);
         let distinct: FxHashMap<_, _> =
-            constants.map(|tensor| (tensor.id(), tensor.bytes().len() as u64)).collect();
+            constants.map(|tensor| (tensor.id(), tensor.ty().bytes() as u64)).collect();
         let weights: u64 = distinct.values().sum();
         Self {
             limits,

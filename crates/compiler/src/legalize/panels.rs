@@ -13,6 +13,7 @@
 //! model can share the panels of a constant. Those of a variable are made by nests of their own.
 
 use fusenest_graph::geometry;
+use fusenest_kernel::Lane;
 use rustc_hash::FxHashMap;
 
 use super::choose::moving;
@@ -22,6 +23,9 @@ use crate::loops::{Access, Axis, BufferId, Extents, Part, Role, Scope, Strides};
 
 /// From this many elements on, the bytes of a convolution's weights are widened only as they are loaded.
 const LARGE_FILTER: usize = 256 << 10;
+
+/// Fewer weights than this are not worth unpacking in each run.
+const LARGE_PACKED: usize = 1 << 15;
 
 /// With this many rows, a large variable operand is read often enough to repay copying it into panels.
 const MANY_ROWS: usize = 32;
@@ -33,6 +37,8 @@ pub(crate) struct PanelLayout {
     /// Whether subnormal floats become zero. Multiplying by one takes many processors a hundred cycles, and a sum
     /// that may be reordered cannot tell the difference from its roundings.
     pub flushes_subnormals: bool,
+    /// If the panels are stored as signed fields, and unpacked in each run: the bits of each.
+    pub packed_bits: Option<u32>,
     pub offset: i64,
     /// The loops over whole matrices.
     pub matrices: Vec<Axis>,
@@ -59,6 +65,12 @@ impl PanelLayout {
         self.panel_elements().saturating_mul(self.columns.extent.div_ceil(self.lanes))
     }
 
+    /// The bytes as they are stored.
+    pub fn stored_bytes(&self) -> usize {
+        self.bytes() / self.packed_bits.map_or(1, |bits| (u8::BITS / bits) as usize)
+    }
+
+    /// The bytes as the instruction takes them.
     pub fn bytes(&self) -> usize {
         let matrix = self.matrix_elements().saturating_mul(self.recode.to.size());
         self.matrices.iter().fold(matrix, |bytes, axis| bytes.saturating_mul(axis.extent))
@@ -123,7 +135,7 @@ impl Legalizer<'_> {
         let rows = part.points() / moving(right).map(|dim| part.extents[dim]).product::<usize>();
         self.product.depth() == 1
             && right.strides[self.product.columns] == 1
-            && self.buffers.contents(right.buffer).is_none()
+            && !self.buffers.is_constant(right.buffer)
             && (rows < MANY_ROWS || matrix_bytes <= self.costs.0.caches.first)
     }
 
@@ -147,6 +159,7 @@ impl Legalizer<'_> {
             recode,
             flushes_subnormals: recode.to.is_float()
                 && self.part.body.reduction().is_some_and(|sum| !sum.in_order),
+            packed_bits: self.packed_bits(right.buffer, recode),
             offset: right.offset,
             matrices: dims.iter().map(|&dim| axis(dim)).collect(),
             columns: axis(columns),
@@ -162,17 +175,41 @@ impl Legalizer<'_> {
         access.strides[columns] = (layout.panel_elements() / layout.lanes) as i64;
         access.inner = strides_of(&layout.runs, layout.run_elements());
         access.inner.push(layout.lanes as i64);
-        access.buffer = match self.buffers.contents(right.buffer) {
-            Some(_) => self.pack_later(right.buffer, layout),
+        access.buffer = match layout.packed_bits {
+            Some(bits) => self.unpack_panels(right.buffer, layout, bits),
+            None if self.buffers.is_constant(right.buffer) => self.pack_later(right.buffer, layout),
             None => self.pack_by_nests(right.buffer, &layout),
         };
         access
     }
 
+    /// Large weights of 4 or 2 bits stay that narrow.
+    fn packed_bits(&self, source: BufferId, recode: Recode) -> Option<u32> {
+        let Role::Constant(tensor) = &self.buffers[source].role else { return None };
+        let packed = tensor.packed()?;
+        let is_large = tensor.ty().elements() >= LARGE_PACKED;
+        (is_large && packed.is_signed && recode.is_idle() && recode.to == Lane::I8).then_some(packed.bits)
+    }
+
+    /// Stages the panels from packed ones. With few rows that happens a band of columns at a time, within the cache,
+    /// and with many it is little beside the products.
+    fn unpack_panels(&mut self, source: BufferId, layout: PanelLayout, bits: u32) -> BufferId {
+        // Between the vectors, the access to the panels reaches up to one panel too far.
+        let staged = self.buffers.add(layout.bytes() + layout.panel_elements(), Role::Staging);
+        let extents = Extents::from_slice(&[layout.stored_bytes()]);
+        let packed = self.pack_later(source, layout);
+        let body = Scope::build(|scope| {
+            let fields = scope.load(Lane::U8, Access::dense(packed, &extents));
+            fields.unpack(bits, true).store(Access::dense(staged, &extents))
+        });
+        self.prepare(Part { extents, body });
+        staged
+    }
+
     fn pack_later(&mut self, source: BufferId, layout: PanelLayout) -> BufferId {
         let Packings { all, known } = self.packings;
         *known.entry((source, layout)).or_insert_with_key(|(_, layout)| {
-            let panels = self.buffers.add(layout.bytes(), Role::Panels);
+            let panels = self.buffers.add(layout.stored_bytes(), Role::Panels);
             all.push(Packing { source, panels, layout: layout.clone() });
             panels
         })

@@ -82,7 +82,7 @@ pub(super) fn centered_weights_fit(part: &Part, buffers: &Buffers) -> bool {
     let is_bytes = lane.size() == 1;
     is_bytes
         && (fits(Range::of(lane).low, Range::of(lane).high)
-            || buffers.contents(right.buffer).is_some_and(|bytes| bytes.chunks(1 << 10).all(run_fits)))
+            || buffers.read(right.buffer, |bytes| bytes.chunks(1 << 10).all(run_fits)) == Some(true))
 }
 
 /// What a contraction wants done to its data.

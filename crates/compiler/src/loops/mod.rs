@@ -8,6 +8,7 @@ mod body;
 mod contraction;
 mod expr;
 mod nest;
+mod packed;
 mod print;
 mod range;
 mod totals;
@@ -93,7 +94,7 @@ impl Buffers {
     }
 
     pub fn add_constant(&mut self, tensor: Tensor) -> BufferId {
-        self.add(tensor.bytes().len(), Role::Constant(tensor))
+        self.add(tensor.ty().bytes(), Role::Constant(tensor))
     }
 
     /// A constant of these integers, or of floats with these bits.
@@ -116,6 +117,19 @@ impl Buffers {
         match &self[id].role {
             Role::Constant(tensor) => Some(tensor.id()),
             _ => self.contents(id).map(ConstantId::of_contents),
+        }
+    }
+
+    pub fn is_constant(&self, id: BufferId) -> bool {
+        matches!(self[id].role, Role::Constant(_) | Role::Listed(_))
+    }
+
+    /// What `read` makes of the bytes of a constant. Unlike [`contents`](Self::contents), this leaves no unpacked
+    /// copy of narrow weights behind.
+    pub fn read<T>(&self, id: BufferId, read: impl FnOnce(&[u8]) -> T) -> Option<T> {
+        match &self[id].role {
+            Role::Constant(tensor) => Some(read(tensor.transient().bytes())),
+            _ => self.contents(id).map(read),
         }
     }
 

@@ -94,8 +94,8 @@ impl Buffers {
         if let Some(known) = self.totals.get(&filters) {
             return Some(Rc::clone(known));
         }
-        let (bytes, &Filters { zero, ref terms, .. }) = (self.contents(filters.buffer)?, &filters);
-        let channel = |start: i64| {
+        let &Filters { zero, ref terms, .. } = &filters;
+        let channel = |bytes: &[u8], start: i64| {
             let mut totals = Totals::default();
             match filters.lane {
                 Lane::U8 => totals.add(bytes, zero, start, terms),
@@ -104,8 +104,9 @@ impl Buffers {
             }
             totals
         };
+        let starts = || Axis::offsets(filters.offset, &filters.channels).into_iter();
         let totals: Rc<[Totals]> =
-            Axis::offsets(filters.offset, &filters.channels).into_iter().map(channel).collect();
+            self.read(filters.buffer, |bytes| starts().map(|start| channel(bytes, start)).collect())?;
         self.totals.insert(filters, Rc::clone(&totals));
         Some(totals)
     }

@@ -33,7 +33,7 @@ impl<N: Borrow<Nest>> Program<N> {
                 "an alias",
             )?;
         }
-        require(self.buffers.contents(nest.target()).is_none(), "a store to a constant")?;
+        require(!self.buffers.is_constant(nest.target()), "a store to a constant")?;
         nest.parts.iter().flat_map(|part| part.spans(&part.extents)).try_for_each(|(access, _, span)| {
             let buffer = &self.buffers[access.buffer];
             // A contraction's strides into panels hold only from one vector to the next.

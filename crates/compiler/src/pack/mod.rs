@@ -20,7 +20,7 @@ use crate::legalize::Packing;
 use crate::loops::{BufferId, Buffers, Role};
 
 /// A constant of this many bytes is shared between programs, rather than copied into the pool of each.
-const SHARED_BYTES: usize = 16 << 10;
+pub(crate) const SHARED_BYTES: usize = 16 << 10;
 
 /// The constants of a plan.
 pub(crate) struct Constants {
@@ -80,7 +80,7 @@ fn sources<'a>(linked: &'a Linked, packings: &'a [Packing]) -> Vec<(BufferId, So
         packings.iter().map(|packing| (packing.panels, Source::Panels(packing))).collect();
     made.extend(linked.tables.iter().map(|(table, &id)| (id, Source::Table(table))));
     let source = |id: BufferId| match &linked.buffers[id].role {
-        Role::Constant(tensor) if tensor.bytes().len() >= SHARED_BYTES => Some(Source::Large(tensor)),
+        Role::Constant(tensor) if tensor.ty().bytes() >= SHARED_BYTES => Some(Source::Large(tensor)),
         _ => linked.buffers.contents(id).map(Source::Small).or_else(|| made.get(&id).copied()),
     };
     linked.used_buffers().filter_map(|id| Some((id, source(id)?))).collect()
@@ -91,14 +91,10 @@ fn zeroed(bytes: usize) -> Result<ConstantPool, OpError> {
 }
 
 fn shared_panels(packing: &Packing, buffers: &Buffers, store: &WeightStore) -> Result<Bytes, OpError> {
-    let (Some(constant), Some(weights)) =
-        (buffers.identity(packing.source), buffers.contents(packing.source))
-    else {
-        unreachable!("only constants are packed here");
-    };
+    let constant = buffers.identity(packing.source).expect("only constants are packed here");
     store.get_or_make(Key { constant, layout: Some(packing.layout.clone()) }, || {
-        let mut pool = zeroed(packing.layout.bytes())?;
-        panels::fill(&packing.layout, weights, pool.bytes_mut());
+        let mut pool = zeroed(packing.layout.stored_bytes())?;
+        buffers.read(packing.source, |weights| panels::fill(&packing.layout, weights, pool.bytes_mut()));
         Ok(pool)
     })
 }

@@ -1,8 +1,6 @@
-//! The contents of constants, as dense tensors with whole bytes for elements.
+//! The contents of constants, as dense tensors.
 
-use std::borrow::Cow;
-
-use fusenest_graph::{DType, Limit, Limits, SharedBytes, Tensor, TensorType};
+use fusenest_graph::{DType, Limit, Limits, Packed, SharedBytes, Tensor, TensorType};
 use rustc_hash::FxHashMap;
 
 use super::compressed::{Compression, Scheme};
@@ -56,17 +54,22 @@ impl Constants {
 
         self.reserve(ty, limits)?;
         file.charge(stored.len())?;
-        let elements = match tensor.encoding {
-            Encoding::Packed { bits } => Cow::Owned(unpacked(stored, bits, ty.dtype)),
-            _ => Cow::Borrowed(stored),
+        let out_of_memory = || ImportError::OutOfMemory(ty.bytes());
+        let packed = match tensor.encoding {
+            Encoding::Packed { bits } => {
+                let bytes = Tensor::view_of(&self.shared, TensorType::new(DType::U8, [stored.len()]), stored);
+                Some(Packed::new(bytes.ok_or_else(out_of_memory)?, bits as u32, ty.dtype == DType::I8))
+            }
+            _ => None,
         };
-        let contents = match tensor.sparsity {
-            None => Tensor::view_of(&self.shared, ty.clone(), &elements[..ty.bytes()])
-                .ok_or(ImportError::OutOfMemory(ty.bytes()))?,
-            Some(sparsity) => {
+        let contents = match (tensor.sparsity, packed) {
+            (None, None) => Tensor::view_of(&self.shared, ty.clone(), stored).ok_or_else(out_of_memory)?,
+            (None, Some(packed)) => Tensor::from_packed(ty.clone(), packed).ok_or_else(out_of_memory)?,
+            (Some(sparsity), packed) => {
+                let elements = packed.as_ref().map_or(stored, Packed::unpacked);
                 let layout = sparse::Layout::read(sparsity, tensor)?;
                 let mut dense = zeroed(ty.clone())?;
-                layout.expand(&elements, &mut dense).map_err(|problem| tensor.label().error(problem))?;
+                layout.expand(elements, &mut dense).map_err(|problem| tensor.label().error(problem))?;
                 dense
             }
         };
@@ -120,15 +123,4 @@ fn stored_bytes<'a>(tensor: &Declaration<'a>) -> Result<&'a [u8]> {
         let found = tensor.data.len();
         tensor.label().error(format!("needs {needed} bytes for {ty}, but its buffer has only {found}"))
     })
-}
-
-fn unpacked(packed: &[u8], bits: usize, dtype: DType) -> Vec<u8> {
-    let element = |byte: u8, index: usize| {
-        let topmost = byte << (8 - bits * (index + 1));
-        match dtype {
-            DType::I8 => (topmost.cast_signed() >> (8 - bits)).cast_unsigned(),
-            _ => topmost >> (8 - bits),
-        }
-    };
-    packed.iter().flat_map(|&byte| (0..8 / bits).map(move |index| element(byte, index))).collect()
 }

@@ -34,7 +34,7 @@ pub(super) struct Declaration<'a> {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Encoding {
     Plain,
-    /// Several to a byte, the first in the lowest bits. Each becomes a whole byte.
+    /// Several to a byte, the first in the lowest bits.
     Packed {
         bits: usize,
     },

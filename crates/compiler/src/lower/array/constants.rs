@@ -36,8 +36,7 @@ pub(in crate::lower) enum Derivation {
 impl ArrayBuilder {
     pub fn constant(&mut self, tensor: &Tensor) -> Array {
         let (lane, count) = (lane_of(tensor.ty().dtype), tensor.ty().elements());
-        let bytes = tensor.bytes();
-        let values = (0..count).map(|index| element(bytes, lane, index).into());
+        let values = (0..count).map(|index| element(tensor.bytes(), lane, index).into());
         let range = if count <= SEARCHED_ELEMENTS && !lane.is_float() {
             Range::spanning(lane, values)
         } else {

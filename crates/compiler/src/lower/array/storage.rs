@@ -2,7 +2,7 @@
 //!
 //! Whoever holds an array only says what is about to be done with it, as a [`Use`]. It stays lazy unless that
 //! would repeat work or outgrow a kernel. In a softmax, `exp(x − max)` is summed and then divided by its sum, so
-//! the operator says [`share`](ArrayBuilder::share), and it is stored. A transposed `x` that is shared costs
+//! the operator says [`share_rows`](ArrayBuilder::share_rows), and it is stored. A transposed `x` that is shared costs
 //! nothing to compute again, and stays a view.
 //!
 //! Each decision leaves an [`Unfused`] reason, which `inspect --explain` shows.
@@ -32,6 +32,8 @@ const CHEAP: usize = 16;
 pub(super) enum Use {
     /// Several readers each read all of it.
     Share,
+    /// The same, and each row of their results needs only one row of it.
+    ShareRows,
     /// Several readers each take a slice of it.
     Split,
     /// Its elements are repeated.
@@ -51,7 +53,9 @@ pub(super) enum Use {
 impl ArrayBuilder {
     fn reason_to_materialize(&self, x: &Array, to: Use) -> Option<Unfused> {
         let (must, reason) = match to {
-            Use::Share => (!x.is_copy() || x.pieces.len() > MAX_SHARED_PIECES, Unfused::Shared),
+            Use::Share | Use::ShareRows => {
+                (!x.is_copy() || x.pieces.len() > MAX_SHARED_PIECES, Unfused::Shared)
+            }
             Use::Split => (x.has_reduction(), Unfused::Split),
             Use::Broadcast => {
                 (x.has_reduction() || x.bodies().any(|body| body.cost() > CHEAP), Unfused::Broadcast)
@@ -74,7 +78,8 @@ impl ArrayBuilder {
         match self.reason_to_materialize(&x, to) {
             Some(reason) => {
                 let shape = x.shape.clone();
-                self.materialize(x, reason, Role::Temporary).array(&shape)
+                let role = if matches!(to, Use::ShareRows) { Role::Staging } else { Role::Temporary };
+                self.materialize(x, reason, role).array(&shape)
             }
             None => x,
         }
@@ -83,6 +88,11 @@ impl ArrayBuilder {
     /// An array that several readers each read in full.
     pub fn share(&mut self, x: Array) -> Array {
         self.ready(x, Use::Share)
+    }
+
+    /// An array that several readers each read a row of at a time. The scheduler may then make it band by band.
+    pub fn share_rows(&mut self, x: Array) -> Array {
+        self.ready(x, Use::ShareRows)
     }
 
     /// An array that several readers each take a slice of.
@@ -213,7 +223,7 @@ impl ArrayBuilder {
     /// The buffers that a body reads, other than constants.
     fn variables_in(&self, body: &Body) -> usize {
         let buffers = body.accesses().map(|access| access.buffer);
-        let mut variables = Vec::from_iter(buffers.filter(|&id| self.buffers.contents(id).is_none()));
+        let mut variables = Vec::from_iter(buffers.filter(|&id| !self.buffers.is_constant(id)));
         variables.sort_unstable();
         variables.dedup();
         variables.len()

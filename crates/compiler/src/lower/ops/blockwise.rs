@@ -54,7 +54,7 @@ fn factors(build: &mut ArrayBuilder, weights: &Tensor, scales: &Tensor) -> Lower
     let (channels, depth, blocks) = (weights.shape()[0], weights.shape()[1], scales.shape()[1]);
     let fill = |_: &Buffers, to: &mut [u8]| {
         let (to, mut own) = (to.as_chunks_mut().0, vec![0.0; blocks]);
-        for (channel, filter) in weights.view::<i8>().chunks(depth).enumerate() {
+        for (channel, filter) in weights.transient().view::<i8>().chunks(depth).enumerate() {
             for (block, scale) in own.iter_mut().enumerate() {
                 *scale = scales.float(channel * blocks + block);
                 to[block * channels + channel] = scale.to_le_bytes();

@@ -5,6 +5,7 @@ use fusenest_graph::quant::Requantize;
 use fusenest_graph::{DType, TensorType};
 use fusenest_kernel::Lane;
 
+use super::packed::PackedRows;
 use super::{Lowered, Operation};
 use crate::loops::{Expr, Range};
 use crate::lower::array::{Array, ArrayBuilder};
@@ -114,7 +115,9 @@ pub(super) fn dequantize(build: &mut ArrayBuilder, node: &Operation) -> Lowered 
         return Ok(build.map([node.operand(0)], |[x]| x.widened()));
     }
     let [scales, zero_points] = channel_parameters(build, node.types[0]);
-    Ok(build.map([node.operand(0), scales, zero_points], |[x, scale, zero_point]| {
+    let stored = PackedRows::of(node.constants[0].as_ref())
+        .map_or_else(|| node.operand(0), |packed| packed.all(build));
+    Ok(build.map([stored, scales, zero_points], |[x, scale, zero_point]| {
         (x.cast(Lane::I32) - zero_point).cast(Lane::F32) * scale
     }))
 }

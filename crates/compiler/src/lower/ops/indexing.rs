@@ -7,6 +7,7 @@ use fusenest_kernel::Lane;
 use super::{Lowered, Operation, checked};
 
 use super::binary::{float_function, integer_function};
+use super::packed::PackedRows;
 use super::reduce::iota;
 use crate::lower::array::{Array, ArrayBuilder, Indexing, Strided};
 use crate::lower::reasons::Unlowered;
@@ -21,15 +22,29 @@ fn index_words(build: &mut ArrayBuilder, indices: Array) -> Strided {
 pub(super) fn gather(build: &mut ArrayBuilder, node: &Operation, axis: i32, batch_dims: i32) -> Lowered {
     let shape = &node.types[0].shape;
     let (axis, batch) = checked(geometry::gather_axes(axis, batch_dims, shape, &node.types[1].shape))?;
-    let (x, indices) = (build.strided(node.operand(0)), index_words(build, node.operand(1)));
+    let packed = PackedRows::of(node.constants[0].as_ref()).filter(|_| axis + 1 < shape.len());
+    let x = match &packed {
+        Some(packed) => packed.bytes(build),
+        None => build.strided(node.operand(0)),
+    };
+    let indices = index_words(build, node.operand(1));
     let (shared, own) = indices.strides.split_at(batch);
     let still = |count: usize| vec![0; count];
     let indices =
         indices.with_strides([shared, &still(axis - batch), own, &still(shape.len() - axis - 1)].concat());
     let slices = x.with_strides([&x.strides[..axis], &still(own.len()), &x.strides[axis + 1..]].concat());
     build.may_fail(shape[axis]);
-    Ok(slices
-        .gather(&node.result().shape, &[Indexing { indices, limit: shape[axis], step: x.strides[axis] }]))
+    let (result, by) =
+        (&node.result().shape, [Indexing { indices, limit: shape[axis], step: x.strides[axis] }]);
+    Ok(match packed {
+        // The rows are copied first, since a staged nest need not run in full, and every index must be checked.
+        Some(packed) => {
+            let shape = packed.narrowed(result);
+            let bytes = build.copy(slices.gather(&shape, &by)).array(&shape);
+            packed.unpack(build, bytes, result)
+        }
+        None => slices.gather(result, &by),
+    })
 }
 
 pub(super) fn gather_nd(build: &mut ArrayBuilder, node: &Operation) -> Array {

@@ -17,6 +17,7 @@ mod exact;
 mod fixed_point;
 mod indexing;
 mod movement;
+mod packed;
 mod pool;
 mod product;
 mod recurrent;

@@ -6,8 +6,9 @@ use smallvec::SmallVec;
 
 use super::{map, product};
 use crate::cost::CostModel;
-use crate::legalize::{Direction, Product};
+use crate::legalize::{Direction, LegalNest, Product};
 use crate::loops::{Access, BufferId, Buffers, Extents, Nest, Part};
+use crate::pack::SHARED_BYTES;
 use crate::schedule::group::{Slice, Summary};
 use crate::schedule::{Call, Parameter, TiledNest};
 
@@ -95,10 +96,12 @@ fn parameterize(nest: &mut Nest) -> SmallVec<[Argument; 4]> {
 
 /// Whether `buffer` is a constant whose elements fill vectors, and that the nest does not come back to so often
 /// that a table in the order of use would be much larger.
-fn is_worth_a_table(nest: &Nest, buffer: BufferId, buffers: &Buffers) -> bool {
-    let Some(contents) = buffers.contents(buffer) else { return false };
+fn is_worth_a_table(legal: &LegalNest, buffer: BufferId, buffers: &Buffers) -> bool {
+    if !buffers.is_constant(buffer) || streams_in_place(legal, buffer, buffers) {
+        return false;
+    }
     let (mut fills_vectors, mut is_compact) = (false, true);
-    for part in &nest.parts {
+    for part in &legal.nest.parts {
         let innermost = part.extents.iter().rposition(|&extent| extent > 1);
         let moves_with_lanes = |access: &Access| {
             innermost.is_some_and(|dim| access.strides[dim] != 0 || part.extents[dim] < SHORT_LOOP)
@@ -107,11 +110,23 @@ fn is_worth_a_table(nest: &Nest, buffer: BufferId, buffers: &Buffers) -> bool {
             if let Some(access) = term.node.access().filter(|access| access.buffer == buffer) {
                 fills_vectors |= !access.inner.is_empty() || moves_with_lanes(access);
                 is_compact &= access.indirections.is_empty()
-                    && part.visits(access) <= contents.len() / term.lane.size();
+                    && part.visits(access) <= buffers[buffer].bytes / term.lane.size();
             }
         }
     }
     fills_vectors && is_compact
+}
+
+/// Whether `buffer` is large, and lies in the order of use already.
+fn streams_in_place(legal: &LegalNest, buffer: BufferId, buffers: &Buffers) -> bool {
+    let is_in_order = |access: &Access| match legal.lanes {
+        Direction::Sum { .. } => access.inner.last() == Some(&1),
+        Direction::Results => access.inner.is_empty() && access.strides.last() == Some(&1),
+        Direction::Product(_) => false,
+    };
+    let accesses = legal.nest.parts.iter().flat_map(|part| part.body.accesses());
+    buffers[buffer].bytes >= SHARED_BYTES
+        && accesses.filter(|access| access.buffer == buffer).all(is_in_order)
 }
 
 /// Makes the calls for one nest's slices. Most are an earlier one with other arguments.
@@ -127,7 +142,7 @@ pub(super) struct Caller<'a> {
 impl<'a> Caller<'a> {
     pub fn new(nest: &'a Summary, buffers: &Buffers) -> Self {
         let tables =
-            nest.buffers().filter(|&buffer| is_worth_a_table(&nest.legal.nest, buffer, buffers)).collect();
+            nest.buffers().filter(|&buffer| is_worth_a_table(&nest.legal, buffer, buffers)).collect();
         let slides = |dim: usize| nest.buffers().all(|buffer| nest.stride(dim, buffer).is_some());
         Self {
             nest,
