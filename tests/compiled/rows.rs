@@ -43,3 +43,23 @@ fn l2_normalization() {
     check_rows(&Op::L2Normalize, &quantized(I8, &[], 0.1, -9), &quantized(I8, &[], 1.0 / 128.0, 0));
     check_rows(&Op::L2Normalize, &quantized(U8, &[], 0.1, 0), &quantized(U8, &[], 1.0 / 128.0, 128));
 }
+
+#[test]
+fn attention_never_stores_all_of_its_scores() {
+    let (heads, tokens, depth) = (2, 640, 8);
+    for is_exact in [false, true] {
+        let (mut sketch, ty) = (Sketch::new(1), crate::float32(&[heads, tokens, depth]));
+        let [queries, keys, values] = [(); 3].map(|()| sketch.any_input(ty.clone()));
+        let product =
+            |transpose_b| Op::BatchMatMul { transpose_a: false, transpose_b, product: Default::default() };
+        let scores = sketch.apply(product(true), &[queries, keys], &ty);
+        let weights = sketch.apply(Op::Softmax { beta: 0.1 }, &[scores], &ty);
+        sketch.apply(product(false), &[weights, values], &ty);
+        let case = if is_exact { sketch.finish_exact() } else { sketch.finish(1e-3) };
+        let options = fusenest::Options::default();
+        case.check_options(&options).unwrap();
+        let program = fusenest::Model::from_module(case.module).unwrap().compile(&options).unwrap();
+        let (arena, scores) = (program.report().arena_bytes, heads * tokens * tokens * size_of::<f32>());
+        assert!(arena < scores / 4, "{arena} bytes beside {scores} of scores");
+    }
+}

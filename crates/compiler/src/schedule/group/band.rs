@@ -20,6 +20,9 @@ const HALOS: usize = 8;
 /// And for this many times the weights, which each band reads anew.
 const WEIGHTS: usize = 2;
 
+/// A band of long rows still has this many register tiles, if the second cache holds them.
+const TILES: usize = 2;
+
 /// A loop is not cut if one iteration takes this share of the scratch that all of them do.
 const HARDLY_SMALLER: f64 = 0.9;
 
@@ -98,7 +101,14 @@ impl Stages {
         let halo = if all.len() > 1 { single.saturating_sub(slope) } else { 0 };
         let weights: usize = self.nests.iter().map(|nest| nest.weight_bytes(&nest.whole())).sum();
         let budget = (HALOS * halo).max(WEIGHTS * weights).clamp(small, costs.large_scratch());
-        let height = self.height(dim, all.len(), budget.saturating_sub(single) / slope + 1);
+        let mut most = budget.saturating_sub(single) / slope + 1;
+        // Rows so long that hardly any fit, as attention's scores are, must still fill register tiles.
+        if let granule @ 2.. = self.granule(dim)
+            && whole > costs.0.caches.second
+        {
+            most = most.max((TILES * granule).min(costs.0.caches.second / slope));
+        }
+        let height = self.height(dim, all.len(), most);
         let cuts_further = single > budget.max(2 * small) && self.shrinks(&one, dim + 1, single);
         for start in all.clone().step_by(height) {
             let part = with(&root, dim, start..all.end.min(start + height));
@@ -109,10 +119,15 @@ impl Stages {
     /// The iterations in each band: an even share of at most `most`, in whole register tiles if it holds several.
     fn height(&self, dim: usize, extent: usize, most: usize) -> usize {
         let even = extent.div_ceil(extent.div_ceil(most));
-        let alike = self.nests.iter().filter(|nest| nest.whole().get(dim) == self.root().whole().get(dim));
-        let granule = alike.map(|nest| nest.granules[dim]).fold(1, usize::max);
+        let granule = self.granule(dim);
         let height = if even >= granule && even < extent { even / granule * granule } else { even };
         height.next_multiple_of(self.root().alignments[dim])
+    }
+
+    /// The largest register tile along a loop that nests have in common with the root.
+    fn granule(&self, dim: usize) -> usize {
+        let alike = self.nests.iter().filter(|nest| nest.whole().get(dim) == self.root().whole().get(dim));
+        alike.map(|nest| nest.granules[dim]).fold(1, usize::max)
     }
 
     /// Whether halving a loop saves much of the scratch. The innermost is left whole for the vectors.

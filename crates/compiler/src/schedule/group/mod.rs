@@ -141,10 +141,10 @@ impl Grouper<'_> {
                 && other != buffer
                 && group.nests().iter().any(|nest| nest.buffers().any(|own| own == other))
         };
-        let could_pay = is_map
-            || self.is_threaded
-            || bytes > costs.small_scratch()
-            || writers.iter().flat_map(|writer| writer.buffers()).any(shares_staging);
+        let shared =
+            writers.iter().flat_map(|writer| writer.buffers()).filter(|&other| shares_staging(other));
+        let shared_bytes = shared.map(|other| buffers[other].bytes).max();
+        let could_pay = is_map || self.is_threaded || bytes > costs.small_scratch() || shared_bytes.is_some();
         if !could_pay || group.nests().len() + writers.len() > MAX_NESTS {
             return None;
         }
@@ -157,12 +157,13 @@ impl Grouper<'_> {
         let whole = larger.staged().map(|staged| buffers[staged.buffer].bytes).fold(0, usize::saturating_add);
         let is_much_smaller = match larger.stages.staged.len() {
             1 => scratch <= whole / 2,
-            _ => scratch <= (whole / MUCH_SMALLER).min(2 * costs.cached_buffer()),
+            _ => scratch <= (whole / MUCH_SMALLER).min(costs.0.caches.second),
         };
         // A map on its own waits for memory, and takes about three times what its operations do.
         let apart: f64 = writers.iter().map(|writer| self.alone(writer).cycles()).sum();
         let apart = if is_map { 3.0 * apart } else { apart }
             + costs.round_trip(bytes)
+            + costs.round_trip(shared_bytes.unwrap_or(0))
             + if larger.chunks.len() > 1 { costs.barrier() } else { 0.0 };
         let fits = scratch <= costs.large_scratch() || is_much_smaller;
         (fits && larger.cycles() <= group.cycles() + apart).then_some(larger)

@@ -5,7 +5,7 @@ use std::ops::Range;
 use smallvec::{SmallVec, smallvec};
 
 use crate::cost::CostModel;
-use crate::legalize::{LegalNest, Pairing};
+use crate::legalize::{Direction, LegalNest, Pairing};
 use crate::loops::{BufferId, Extents, Nest, Strides};
 use crate::schedule::tile::preferred_tile;
 
@@ -87,6 +87,7 @@ impl Summary {
             summary.point_cycles += costs.operations(part.body.cost()) * own as f64;
         }
         summary.add_product(costs);
+        summary.add_row_sums(costs);
         summary
     }
 
@@ -111,7 +112,22 @@ impl Summary {
                 self.granules[dim] = rows;
             }
         }
-        self.weight_cycles = costs.refetch(self.weight_bytes(&self.whole()));
+        // The bands of one matrix of a batch follow each other, so only its own weights have to stay in the cache.
+        let batch = weights.strides[..product.columns].iter().take_while(|&&stride| stride != 0).count();
+        let matrix = (0..batch).fold(self.whole(), |slice, dim| with(&slice, dim, 0..1));
+        self.weight_cycles = costs.refetch(self.weight_bytes(&matrix));
+    }
+
+    /// Sums that keep their order along a row have a lane for each row.
+    fn add_row_sums(&mut self, costs: CostModel) {
+        let body = &self.legal.nest.parts[0].body;
+        let is_along_rows =
+            body.accesses().any(|access| access.inner.last() == Some(&1) && access.strides.last() > Some(&1));
+        if let (Direction::Results, true, Some(granule)) =
+            (self.legal.lanes, is_along_rows, self.granules.last_mut())
+        {
+            *granule = costs.0.width / size_of::<f32>();
+        }
     }
 
     pub fn whole(&self) -> Slice {
