@@ -2,7 +2,7 @@
 
 use fusenest_graph::op::{Activation, BinaryOp, UnaryOp};
 use fusenest_graph::{Op, float};
-use fusenest_testing::{Sketch, targets};
+use fusenest_testing::{Setup, Sketch, targets};
 
 use crate::{float32, floats};
 
@@ -22,7 +22,7 @@ fn check(op: UnaryOp, exact: fn(f64) -> f64, bound: f64, unit: fn(f32, f32) -> f
     let x = sketch.input(floats(&[arguments.len()], &arguments));
     sketch.apply(Op::Unary(op), &[x], &float32(&[]));
     let case = sketch.finish(0.0);
-    for (target, options) in targets() {
+    for Setup { name: target, options, .. } in targets() {
         let outputs = case.outputs(&options).unwrap();
         let errors = arguments.iter().zip(outputs[0].view::<f32>()).map(|(&x, &found)| {
             let (real, reference) = (exact(x.into()), float::unary(op, x));
@@ -86,7 +86,7 @@ fn a_large_angle_changes_no_other_sine() {
         let mut sketch = Sketch::new(0);
         let x = sketch.input(floats(&[angles.len()], &angles));
         sketch.apply(Op::Unary(UnaryOp::Sin), &[x], &float32(&[]));
-        sketch.finish(0.0).outputs(&targets()[0].1).unwrap()[0].view::<f32>().to_vec()
+        sketch.finish(0.0).outputs(&targets()[0].options).unwrap()[0].view::<f32>().to_vec()
     });
     assert_eq!(moderate[..1000], with_large[..1000]);
     assert_eq!(with_large[1000], float::sin(1e30));

@@ -1,9 +1,11 @@
 //! Sums of products, with sizes from below to above each tile, and with extreme values.
 
+use fusenest::Report;
 use fusenest_graph::DType::{self, F32, I8, I16, I32, I64, U8};
 use fusenest_graph::op::{Activation, Padding, Product, Rounding, Window};
 use fusenest_graph::{Op, Quantization, Tensor, TensorType};
-use fusenest_testing::{Sketch, integers};
+use fusenest_kernel::{Lane, ProductForm, ProductInstruction};
+use fusenest_testing::{Setup, Sketch, integers};
 
 use crate::{check, float32, floats, quantized};
 
@@ -74,11 +76,45 @@ impl Layer {
         });
         let operands = [sketch.input(x), sketch.constant(weights), sketch.constant(self.bias())];
         sketch.apply(self.op(seed), &operands, &result);
-        check(&if seed % 4 == 1 || weight != F32 {
-            sketch.finish_exact()
-        } else {
-            sketch.finish(2e-5 * terms)
-        });
+        let is_exact = seed % 4 == 1 || weight != F32;
+        let case = if is_exact { sketch.finish_exact() } else { sketch.finish(2e-5 * terms) };
+        if let Err(problem) =
+            case.check_reports(|setup, report| self.check_instructions(is_exact, setup, report))
+        {
+            panic!("{problem}\n{case}");
+        }
+    }
+
+    /// Whether the layer is compiled to the kind of product that its types allow.
+    fn check_instructions(self, is_exact: bool, setup: &Setup, report: &Report) -> Result<(), String> {
+        let products = setup.target.products;
+        let has_bytes = products.iter().any(|product| product.left.size() == 1);
+        let is_right = |product: &&ProductInstruction| match self.types {
+            [F32, F32] if is_exact || !setup.target.fused_multiply_add => {
+                product.form == ProductForm::MulThenAdd
+            }
+            [F32, F32] => product.form == ProductForm::MulAdd,
+            // The weights' zero point takes a sum of each row of data, which only many columns and terms repay.
+            [U8, U8] if self.kind == Kind::Depthwise || self.outputs < 16 || self.image[2] < 64 => {
+                !product.left.is_float()
+            }
+            [I8 | U8 | F32, _] if has_bytes => product.left.size() == 1,
+            _ => product.left == Lane::I16,
+        };
+        let right = Vec::from_iter(products.iter().filter(is_right).map(|product| product.name));
+        let used = Vec::from_iter(report.steps.iter().flat_map(|step| &step.instructions));
+        // One or two columns, or a sum beyond 32 bits, may be plain reductions. Under one tiny scale for all weights,
+        // every result is the zero point.
+        let may_have_none = self.outputs <= 2
+            || (self.types[0] == I16 && self.is_extreme)
+            || (self.types[0] == U8
+                && report.steps.iter().all(|step| step.macs == 0)
+                && report.packed_weight_bytes == 0);
+        let are_right = self.outputs <= 2 || used.iter().all(|name| right.contains(name));
+        if are_right && (may_have_none || !used.is_empty()) {
+            return Ok(());
+        }
+        Err(format!("its products are {used:?}, not one of {right:?}"))
     }
 
     fn bias(self) -> Tensor {
@@ -116,6 +152,57 @@ fn sweep(kind: Kind) {
         let (taps, stride) = [(3, 1), (1, 1), (3, 2), (2, 1), (3, 1)][step % 5];
         let image = [step % 3 + 1, step % 14 + 1, inputs];
         Layer { kind, types, image, outputs, taps, stride, is_extreme: false }.check(step);
+    }
+}
+
+/// Channels around the widest tiles, units and matrix registers, on rows around their heights.
+#[test]
+fn wide_tiles() {
+    let sizes = [[63, 7], [64, 16], [65, 17], [80, 9], [96, 33], [129, 8], [144, 14]];
+    for (seed, [channels, width]) in sizes.into_iter().enumerate() {
+        let layer = |kind, types, image, taps| Layer {
+            kind,
+            types,
+            image,
+            outputs: channels,
+            taps,
+            stride: 1 + seed % 2,
+            is_extreme: false,
+        };
+        let other = TYPES[1 + seed % 4];
+        layer(Kind::Depthwise, TYPES[0], [2, width, channels], [3, 3, 5][seed % 3]).check(seed);
+        layer(Kind::Conv, TYPES[0], [3, width, 13 + 9 * seed], [3, 1][seed % 2]).check(seed);
+        layer(Kind::FullyConnected, other, [1, width, channels + seed], 1).check(seed);
+    }
+}
+
+#[test]
+fn products_of_two_inputs_take_bytes() {
+    for (seed, [rows, depth, columns]) in [[1, 5, 3], [7, 16, 17], [18, 67, 35]].into_iter().enumerate() {
+        for transpose_b in [false, true] {
+            let mut sketch = Sketch::new(seed as u64);
+            let right = if transpose_b { [2, columns, depth] } else { [2, depth, columns] };
+            let operands = [([2, rows, depth], 9), (right, -4)]
+                .map(|(shape, zero_point)| sketch.any_input(quantized(I8, &shape, 0.1, zero_point)));
+            let op = Op::BatchMatMul { transpose_a: false, transpose_b, product: Product::default() };
+            sketch.apply(op, &operands, &quantized(I8, &[], 2.0 * (depth as f32).sqrt(), 3));
+            let (image, kind) = ([1, rows, depth], Kind::FullyConnected);
+            let layer = Layer {
+                kind,
+                types: TYPES[0],
+                image,
+                outputs: columns,
+                taps: 1,
+                stride: 1,
+                is_extreme: false,
+            };
+            let case = sketch.finish_exact();
+            // Over a short sum, 16-bit products can cost less than bytes and their row sums.
+            let inspect = |setup: &Setup, report: &Report| {
+                if depth < 64 { Ok(()) } else { layer.check_instructions(true, setup, report) }
+            };
+            case.check_reports(inspect).unwrap_or_else(|problem| panic!("{problem}\n{case}"));
+        }
     }
 }
 

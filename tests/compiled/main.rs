@@ -13,6 +13,7 @@ mod partition;
 mod recurrent;
 mod rows;
 mod scans;
+mod schedules;
 mod sharing;
 mod snapshots;
 

@@ -12,8 +12,8 @@ const LOOP_CYCLES: f64 = 0.25;
 /// one product.
 const TILE_TEMPORARIES: usize = 2;
 
-/// Each distinct size of tile is more code to compile and to fetch, which counts as this share of the time.
-const TILE_KIND_SHARE: f64 = 0.01;
+/// Each instruction of a kernel comes from a distant cache at least once, and has to be compiled.
+const CYCLES_TO_FETCH_AN_INSTRUCTION: f64 = 1.5;
 
 /// Rows of an odd number of vectors narrow into short stores, which adds about this share.
 const ODD_TILE_SHARE: f64 = 0.04;
@@ -30,8 +30,8 @@ const HORIZONTAL_SUM_OPERATIONS: f64 = 4.0;
 /// Weights are fetched beside the multiplications, which hide about half of the time.
 const EXPOSED_FETCH: f64 = 0.5;
 
-/// The least work that is worth a chunk: a few microseconds, so that taking one costs next to nothing.
-const CHUNK_CYCLES: f64 = 8192.0;
+/// The least work that is worth a chunk, in barriers: a few microseconds, beside which sharing costs little.
+const BARRIERS_IN_A_CHUNK: f64 = 8.0;
 
 /// Chunks must not depend on the thread count, so they are judged on teams of these sizes.
 const TYPICAL_TEAMS: [usize; 3] = [2, 4, 8];
@@ -41,6 +41,9 @@ const STRAGGLE: f64 = 0.25;
 
 /// Chunks of an inner loop interleave in memory, which adds about this share for each loop around it.
 const INTERLEAVING_SHARE: f64 = 0.04;
+
+/// A constant of this many bytes is shared between programs, rather than copied into the pool of each.
+pub(crate) const SHARED_BYTES: usize = 16 << 10;
 
 /// The sizes of a sum of products, as one instruction would take it.
 #[derive(Clone, Copy)]
@@ -67,6 +70,22 @@ impl ProductShape {
         let groups = self.run.div_ceil(group);
         group * (1..=instruction.k / group).rfind(|&count| groups.is_multiple_of(count)).unwrap_or(1)
     }
+}
+
+/// The sums that are to be cut into register tiles.
+#[derive(Clone, Copy)]
+pub(crate) struct TileWork {
+    pub rows: usize,
+    pub vectors: usize,
+    /// How often the code of one step runs over all of them.
+    pub repeats: usize,
+    /// The code that each vector of sums takes, its epilogue included.
+    pub instructions: usize,
+}
+
+/// How many tiles of what size cover a loop: the whole ones, and the rest.
+fn pieces(extent: usize, tile: usize) -> impl Iterator<Item = (usize, usize)> {
+    [(extent / tile, tile), (1, extent % tile)].into_iter().filter(|&(count, size)| count * size > 0)
 }
 
 /// A way to cut a step into chunks.
@@ -137,31 +156,44 @@ impl CostModel<'_> {
             + MATRIX_SETUP_CYCLES / shape.results as f64
     }
 
+    /// One result's share in widening its row of data.
+    pub fn widening(self, instruction: &ProductInstruction, shape: ProductShape) -> f64 {
+        let vectors = (shape.runs * shape.run * instruction.left.size()) as f64 / self.0.width as f64;
+        vectors * (self.0.costs.load + self.0.costs.operation) / shape.columns as f64
+    }
+
     /// One result's share in adding up its row of data, which a zero point of the weights calls for.
     pub fn row_sums(self, instruction: &ProductInstruction, shape: ProductShape) -> f64 {
         let widen_and_add = 2 * shape.runs * shape.run.div_ceil(instruction.n);
         (widen_and_add as f64 + HORIZONTAL_SUM_OPERATIONS) * self.0.costs.operation / shape.columns as f64
     }
 
-    /// One instruction's worth of terms for each of `height` rows of `width` vectors, in register tiles of
-    /// `rows × vectors`.
+    /// The products of `work` in register tiles of `rows × vectors`, and fetching their code. What is left over along
+    /// either side makes tiles of other sizes, each with code of its own.
     pub fn register_tiles(
         self,
         instruction: &ProductInstruction,
-        [height, width]: [usize; 2],
+        work: TileWork,
         [rows, vectors]: [usize; 2],
     ) -> f64 {
-        let pieces = |extent: usize, tile: usize| {
-            [(extent / tile, tile), (1, extent % tile)].into_iter().filter(|&(count, size)| count * size > 0)
-        };
-        let (mut cycles, mut overhead) = (0.0, 1.0);
-        for (down, rows) in pieces(height, rows) {
-            for (across, vectors) in pieces(width, vectors) {
-                cycles += (down * across) as f64 * self.register_tile(instruction, rows, vectors);
-                overhead += TILE_KIND_SHARE;
+        let (mut step, mut code) = (0.0, 0);
+        for (down, rows) in pieces(work.rows, rows) {
+            for (across, vectors) in pieces(work.vectors, vectors) {
+                step += (down * across) as f64 * self.register_tile(instruction, rows, vectors);
+                code += rows * vectors * work.instructions;
             }
         }
-        cycles * (overhead + if vectors % 2 == 1 && vectors < width { ODD_TILE_SHARE } else { 0.0 })
+        let odd = if vectors % 2 == 1 && vectors < work.vectors { ODD_TILE_SHARE } else { 0.0 };
+        step * work.repeats as f64 * (1.0 + odd) + code as f64 * CYCLES_TO_FETCH_AN_INSTRUCTION
+    }
+
+    /// What depends on the height of a depthwise tile that is one unit wide: each makes the data at its ends again,
+    /// in `halo` operations, and each row is more code.
+    pub fn sliding_tiles(self, work: TileWork, height: usize, halo: usize) -> f64 {
+        let (tiles, rows) =
+            pieces(work.rows, height).fold((0, 0), |(tiles, rows), each| (tiles + each.0, rows + each.1));
+        (tiles * work.repeats * halo) as f64 * self.0.costs.operation.max(self.0.costs.load)
+            + (rows * work.vectors * work.instructions) as f64 * CYCLES_TO_FETCH_AN_INSTRUCTION
     }
 
     /// A tile waits for its multiplications, its loads or the last step's sums, whichever takes longest.
@@ -199,7 +231,7 @@ impl CostModel<'_> {
     /// core's cache, but a large one would have passed through the shared cache in any case.
     pub fn worthwhile_chunks(self, cycles: f64, written_bytes: usize) -> usize {
         let transfer = written_bytes.min(self.cached_buffer()) as f64 * self.0.costs.distant_byte;
-        ((cycles - transfer) / CHUNK_CYCLES) as usize
+        ((cycles - transfer) / (BARRIERS_IN_A_CHUNK * self.barrier())) as usize
     }
 
     /// The time until the last chunk ends, added up over the typical teams.

@@ -2,15 +2,16 @@
 
 use std::sync::Arc;
 
-use fusenest::{Backend, Isa, Model, Options, Report};
+use fusenest::{Backend, Isa, Model, Options, Program, Report};
 use fusenest_codegen::Declined;
 use fusenest_graph::{DType, Limits, Tensor};
 use fusenest_interpreter::Machine;
-use fusenest_kernel::{Binary, Features, Lane, Level, Target};
+use fusenest_kernel::{Binary, Lane};
 use half::{bf16, f16};
 
 use crate::Case;
 use crate::accuracy::ROUNDING;
+use crate::targets::{Setup, targets};
 
 /// The only reasons for which a small graph may have an operator interpreted.
 const EXCUSES: [&str; 7] = [
@@ -22,34 +23,6 @@ const EXCUSES: [&str; 7] = [
     "it reads an empty operand",
     "it must be exact, and its weights may not be finite",
 ];
-
-/// Each native level that this processor has, and the kernels for other targets as Cranelift compiles
-/// them here.
-pub fn targets() -> Vec<(String, Options)> {
-    #[cfg(target_arch = "x86_64")]
-    let has_fma = is_x86_feature_detected!("fma");
-    #[cfg(not(target_arch = "x86_64"))]
-    let has_fma = true;
-    // Cranelift has no fused multiply-add without the instruction.
-    let foreign = |features: Features| {
-        Options::default().emulate(if has_fma { Target::new(features) } else { Target::BASELINE })
-    };
-    let mut targets = vec![("the baseline".into(), Options::default().emulate(Target::BASELINE))];
-    for isa in Isa::available().filter(|&isa| isa != Isa::Portable) {
-        let options = Options::default().isa(isa);
-        if isa == Isa::Avx512 {
-            let newer = Features::AVX512_VNNI | Features::AVX512_VBMI;
-            targets.push(("Skylake".into(), options.clone().without(newer)));
-        }
-        targets.push((isa.to_string(), options));
-    }
-    for (isa, level) in [(Isa::Dot, Level::Dot), (Isa::Avx512, Level::Avx512)] {
-        if Isa::available().all(|available| available != isa) {
-            targets.push((format!("{isa} through Cranelift"), foreign(level.allowed())));
-        }
-    }
-    targets
-}
 
 /// Cranelift would hide a native emitter that declines what it should compile.
 fn require_native(report: &Report) -> Result<(), String> {
@@ -119,12 +92,23 @@ impl Case {
         Ok(())
     }
 
-    /// The same for each of the [`targets`], on one thread.
+    /// The same for each of the [`targets`].
     pub fn check_targets(&self) -> Result<(), String> {
+        self.check_reports(|_, _| Ok(()))
+    }
+
+    /// The same, and each target's report must pass `inspect`.
+    pub fn check_reports(
+        &self,
+        mut inspect: impl FnMut(&Setup, &Report) -> Result<(), String>,
+    ) -> Result<(), String> {
         let expected = self.expected()?;
-        targets().iter().try_for_each(|(target, options)| {
-            let compared = self.run(options, true).and_then(|found| self.compare(&expected, &found, 1.0));
-            compared.map_err(|difference| format!("{target}: {difference}"))
+        targets().iter().try_for_each(|setup| {
+            let checked = self.compile(&setup.options, true).and_then(|program| {
+                inspect(setup, program.report())?;
+                self.compare(&expected, &self.run_program(&program)?, 1.0)
+            });
+            checked.map_err(|problem| format!("{}: {problem}", setup.name))
         })
     }
 
@@ -155,12 +139,20 @@ impl Case {
 
     /// Compiles the model and runs it, as a user would.
     fn run(&self, options: &Options, must_compile: bool) -> Result<Outcome, String> {
+        self.run_program(&self.compile(options, must_compile)?)
+    }
+
+    fn compile(&self, options: &Options, must_compile: bool) -> Result<Program, String> {
         let program = Model::from_module(self.module.clone()).and_then(|model| model.compile(options));
         let program = program.map_err(message)?;
         if must_compile {
             require_compiled(program.report(), self.is_ordinary)?;
             require_native(program.report())?;
         }
+        Ok(program)
+    }
+
+    fn run_program(&self, program: &Program) -> Result<Outcome, String> {
         let mut instance = program.instantiate().map_err(message)?;
         let mut run = |inputs: &Vec<Tensor>| -> Result<_, fusenest::Error> {
             for (index, input) in inputs.iter().enumerate() {

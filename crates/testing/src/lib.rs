@@ -15,6 +15,7 @@ mod dynamic;
 mod network;
 mod recipes;
 mod sketch;
+mod targets;
 mod wild;
 
 use std::fmt;
@@ -22,11 +23,11 @@ use std::fmt;
 use fusenest_graph::op::UnaryOp;
 use fusenest_graph::{Module, Op, Origin, Tensor, Value};
 
-pub use check::targets;
 pub use data::integers;
 pub use dice::Dice;
 pub use recipes::Family;
 pub use sketch::Sketch;
+pub use targets::{Setup, cramped, targets};
 pub use wild::WildNode;
 
 /// A model with inputs for a few consecutive runs.

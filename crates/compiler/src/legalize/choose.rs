@@ -112,6 +112,9 @@ fn cycles(product: Product, part: &Part, buffers: &Buffers, costs: CostModel) ->
         return None;
     }
     let products = product.cycles(part, costs);
+    if wanted.size() > data.size() {
+        return Some(products + costs.widening(product.instruction, product.shape(part)));
+    }
     if wanted.size() > 1 || centered_weights_fit(part, buffers) {
         return Some(products);
     }

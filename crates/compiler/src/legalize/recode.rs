@@ -37,6 +37,9 @@ impl Recode {
         if self.is_idle() {
             return x;
         }
+        if let Some(value) = x.literal() {
+            return x.scope.bits(self.to, value + self.add);
+        }
         if self != Self::between(self.from, self.to) || self.from.size() != self.to.size() {
             return (x.cast(Lane::I16) + self.add).cast(self.to);
         }

@@ -16,11 +16,9 @@ use rustc_hash::FxHashMap;
 use store::Key;
 pub use store::WeightStore;
 
+use crate::cost::SHARED_BYTES;
 use crate::legalize::Packing;
 use crate::loops::{BufferId, Buffers, Role};
-
-/// A constant of this many bytes is shared between programs, rather than copied into the pool of each.
-pub(crate) const SHARED_BYTES: usize = 16 << 10;
 
 /// The constants of a plan.
 pub(crate) struct Constants {

@@ -93,3 +93,66 @@ impl TiledNest {
         require(tile >= run || tile.is_multiple_of(product.depth()), "a broken step")
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use fusenest_kernel::{Lane, Target};
+
+    use super::*;
+    use crate::loops::{Access, Buffers, Contraction, Factor, Nest, Program, Range, Role, Scope, Stmt};
+    use crate::schedule::{group, tile};
+
+    /// A product of a 9 × 40 and a 40 × 12 matrix of bytes.
+    fn schedule() -> Schedule {
+        let mut buffers = Buffers::default();
+        let [x, w, y] = [9 * 40, 40 * 12, 9 * 12 * 4].map(|bytes| buffers.add(bytes, Role::Interface));
+        let body = Scope::build(|scope| {
+            let zero = scope.bits(Lane::I32, 0);
+            let [left, right] = [(x, [40, 0], 1), (w, [0, 1], 12)].map(|(buffer, strides, inner)| Factor {
+                access: Access { inner: [inner][..].into(), ..Access::new(buffer, 0, strides) },
+                lane: Lane::I8,
+                zero,
+            });
+            let (extents, range) = ([40][..].into(), Range::of(Lane::I32));
+            let sum = Contraction { left, right, extents, initial: zero, in_order: false, range }.build();
+            sum.store(Access::dense(y, &[9, 12]))
+        });
+        let nest = Nest { parts: vec![Part { extents: [9, 12][..].into(), body }], sources: Vec::new() };
+        let target = &Target::BASELINE;
+        let (program, _) =
+            crate::legalize::legalize(Program { buffers, body: vec![Stmt::Nest(nest)] }, target);
+        tile(group(program, target, false), target)
+    }
+
+    fn fault(damage: impl FnOnce(&mut Schedule)) -> String {
+        let mut schedule = schedule();
+        assert_eq!(schedule.verify(), Ok(()));
+        damage(&mut schedule);
+        schedule.verify().unwrap_err()
+    }
+
+    fn product(schedule: &mut Schedule) -> &mut TiledNest {
+        schedule.nests.iter_mut().find(|nest| nest.parts[0].body.contraction().is_some()).unwrap()
+    }
+
+    #[test]
+    fn damaged_schedules_are_refused() {
+        assert!(fault(|s| product(s).tiling.loops.truncate(1)).contains("not cut"));
+        assert!(
+            fault(|s| product(s).tiling.loops.iter_mut().for_each(|cut| cut.tile = 3))
+                .contains("broken vector")
+        );
+        assert!(fault(|s| product(s).tiling.sum_loops[0].tile = 3).contains("broken step"));
+        assert!(
+            fault(|s| product(s).tiling.scheme = Scheme::Flat { group: 4 })
+                .contains("without an instruction")
+        );
+        assert!(
+            fault(|s| s.program.for_each_nest(|group| group.chunks[0].body[0].count = 2)).contains("add up")
+        );
+        assert!(
+            fault(|s| s.program.for_each_nest(|group| group.sharing = Sharing::Stretches))
+                .contains("not shared")
+        );
+    }
+}

@@ -59,10 +59,12 @@ pub(super) enum Lanes {
     Scattered(Rc<[Slot]>),
 }
 
-/// The first of `slots`, if the others follow it at steps of `size`, starting over after `period`.
+/// The first of `slots`, if the others follow it at steps of `size`, starting over after `period`,
+/// which is a power of two.
 pub(super) fn run(slots: &[Slot], size: usize, period: usize) -> Option<Slot> {
     let first = *slots.first().filter(|first| matches!(first, Slot::Memory(_) | Slot::Register(..)))?;
-    let follows = |(i, &slot): (usize, &Slot)| slot == Slot::Any || slot == first.plus(i * size % period);
+    let follows =
+        |(i, &slot): (usize, &Slot)| slot == Slot::Any || slot == first.plus((i * size) & (period - 1));
     slots.iter().enumerate().all(follows).then_some(first)
 }
 
@@ -89,7 +91,9 @@ impl Vectorizer<'_> {
         match lanes {
             Lanes::Scattered(slots) => Rc::clone(slots),
             Lanes::Packed(vectors) => (0..count)
-                .map(|i| Slot::Register(vectors[i * size / width], (i * size % width) as u8))
+                .map(|i| {
+                    Slot::Register(vectors[(i * size) >> width.ilog2()], ((i * size) & (width - 1)) as u8)
+                })
                 .collect(),
         }
     }
@@ -123,8 +127,10 @@ impl Vectorizer<'_> {
         {
             return self.shuffle(vector, vector, mask);
         }
-        let bytes: [Slot; MAX_WIDTH] =
-            std::array::from_fn(|i| slots.get(i / size).map_or(Slot::Any, |s| s.plus(i % size)));
+        let mut bytes = [Slot::Any; MAX_WIDTH];
+        for (element, slot) in bytes.chunks_mut(size).zip(slots) {
+            element.iter_mut().enumerate().for_each(|(i, byte)| *byte = slot.plus(i));
+        }
         let bytes = &bytes[..width];
         let moves_whole_units = |unit: usize| size >= unit || bytes.chunks(unit).all(is_one_piece);
         let windows = match self.target.permutes {
@@ -239,8 +245,8 @@ impl Vectorizer<'_> {
     /// The starts of the fewest stretches of `length` that hold `bytes`. Aligned ones are more often
     /// loaded already.
     fn cover(&self, bytes: &[Slot], length: usize) -> SmallVec<[Slot; 8]> {
-        let mut sorted: SmallVec<[Slot; MAX_WIDTH]> =
-            bytes.iter().copied().filter(|slot| !matches!(slot, Slot::Any | Slot::Zero)).collect();
+        let mut sorted = Slots::with_capacity(bytes.len());
+        sorted.extend(bytes.iter().filter(|slot| !matches!(slot, Slot::Any | Slot::Zero)));
         sorted.sort_unstable();
         let cover = |align: bool| {
             let mut starts: SmallVec<[Slot; 8]> = SmallVec::new();
@@ -257,8 +263,9 @@ impl Vectorizer<'_> {
             }
             starts
         };
-        let (aligned, tight) = (cover(self.only_ascends), cover(false));
-        if aligned.len() <= tight.len() { aligned } else { tight }
+        let tight = cover(false);
+        let aligned = self.only_ascends.then(|| cover(true));
+        aligned.filter(|aligned| aligned.len() <= tight.len()).unwrap_or(tight)
     }
 
     /// A vector with these blocks. Those in registers are shuffled together, and the rest inserted.
@@ -270,13 +277,14 @@ impl Vectorizer<'_> {
         {
             return self.op(Op::Load(Load::Whole, address));
         }
-        let in_registers: [Slot; MAX_WIDTH] = std::array::from_fn(|i| match blocks[i / BLOCK] {
-            Some(start @ Slot::Register(..)) => start.plus(i % BLOCK),
-            _ => Slot::Any,
+        let mut vector = wanted().any(|(_, start)| matches!(start, Slot::Register(..))).then(|| {
+            let bytes: [Slot; MAX_WIDTH] = std::array::from_fn(|i| match blocks[i / BLOCK] {
+                Some(start @ Slot::Register(..)) => start.plus(i % BLOCK),
+                _ => Slot::Any,
+            });
+            let bytes = &bytes[..self.target.width];
+            self.of_windows(bytes, &self.cover(bytes, self.target.width))
         });
-        let in_registers = &in_registers[..self.target.width];
-        let registers = self.cover(in_registers, self.target.width);
-        let mut vector = (!registers.is_empty()).then(|| self.of_windows(in_registers, &registers));
         let mut repeated = None;
         for (block, start) in wanted() {
             let Slot::Memory(address) = start else { continue };

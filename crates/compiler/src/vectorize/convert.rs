@@ -74,8 +74,9 @@ impl Vectorizer<'_> {
             return self.resize(&Lanes::Packed(vectors), lane, to, count);
         }
         // Narrowing saturates for free, but works within blocks: follow where each lane lands.
-        let mut places: Vec<_> =
-            (0..count).map(|i| (i / self.lanes(lane), i % self.lanes(lane) * lane.size())).collect();
+        let (width, size) = (self.target.width, lane.size());
+        let mut places =
+            Vec::from_iter((0..count).map(|i| ((i * size) >> width.ilog2(), (i * size) & (width - 1))));
         while lane.size() > to.size() {
             lane = if lane.size() == 2 * to.size() { to } else { Lane::I16 };
             range = range.clamped(Range::of(lane));

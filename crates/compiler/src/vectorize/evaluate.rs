@@ -12,11 +12,13 @@ pub(super) struct Site<'a> {
     pub part: &'a Part,
     pub points: &'a Points,
     pub known: Vec<Option<Lanes>>,
+    /// The operands of 64-bit products, each for the even lanes and for the odd ones.
+    pub halves: Vec<(Id, [Vectors; 2])>,
 }
 
 impl<'a> Site<'a> {
     pub fn new(part: &'a Part, points: &'a Points) -> Self {
-        Self { part, points, known: vec![None; part.body.terms().len()] }
+        Self { part, points, known: vec![None; part.body.terms().len()], halves: Vec::new() }
     }
 
     pub fn lane(&self, id: Id) -> Lane {
@@ -153,16 +155,25 @@ impl Vectorizer<'_> {
         })
     }
 
+    /// A node at the even points and at the odd ones, each in a 64-bit lane or at its start.
+    fn halves(&mut self, site: &mut Site, id: Id) -> [Vectors; 2] {
+        if let Some((_, known)) = site.halves.iter().find(|(known, _)| *known == id) {
+            return known.clone();
+        }
+        let (count, step) =
+            (site.points.len().next_multiple_of(self.lanes(Lane::I32)), site.lane(id).size() / 4);
+        let halves = [0, 1].map(|parity| {
+            let points = site.points.pick((0..count).step_by(step).map(|i| i | parity));
+            self.vectors(&mut Site::new(site.part, &points), id)
+        });
+        site.halves.push((id, halves.clone()));
+        halves
+    }
+
     /// Multiplies the even lanes and the odd ones apart, since the products take twice the room.
     fn mul_add_shift(&mut self, site: &mut Site, [x, factor, addend]: [Id; 3], shift: u8) -> Lanes {
-        let (width, count) = (self.target.width, site.points.len().next_multiple_of(self.lanes(Lane::I32)));
-        let xs = self.vectors(site, x);
-        let [even, odd] = [0, 1].map(|parity| {
-            let factors = site.points.pick((0..count).map(|i| i | parity));
-            let addends = site.points.pick((parity..count).step_by(2));
-            [(factors, factor), (addends, addend)]
-                .map(|(points, id)| self.vectors(&mut Site::new(site.part, &points), id))
-        });
+        let (width, xs) = (self.target.width, self.vectors(site, x));
+        let [factors, addends] = [factor, addend].map(|id| self.halves(site, id));
         let words = |word: &dyn Fn(usize) -> usize| {
             std::array::from_fn(|i| if i < width { (4 * word(i / 4) + i % 4) as u8 } else { pick::ANY })
         };
@@ -173,12 +184,11 @@ impl Vectorizer<'_> {
         let join = words(&|word| (word | high) + word % 2 * usize::from(pick::SECOND) / 4);
         let result = |(i, x): (usize, Vector)| {
             let x_odd = self.shuffle(x, x, spread);
-            let [even, odd] =
-                [(x, &even, shifts[0]), (x_odd, &odd, shifts[1])].map(|(x, [factors, addends], by)| {
-                    let product = self.op(Op::Binary(Binary::MulEven, Lane::I32, x, factors[i]));
-                    let sum = self.op(Op::Binary(Binary::Add, Lane::I64, product, addends[i]));
-                    if by == 0 { sum } else { self.op(Op::Shift(Lane::U64, sum, by)) }
-                });
+            let [even, odd] = [(0, x), (1, x_odd)].map(|(parity, x)| {
+                let product = self.op(Op::Binary(Binary::MulEven, Lane::I32, x, factors[parity][i]));
+                let sum = self.op(Op::Binary(Binary::Add, Lane::I64, product, addends[parity][i]));
+                if shifts[parity] == 0 { sum } else { self.op(Op::Shift(Lane::U64, sum, shifts[parity])) }
+            });
             self.shuffle(even, odd, join)
         };
         Lanes::Packed(xs.into_iter().enumerate().map(result).collect())

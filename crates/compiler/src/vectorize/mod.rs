@@ -124,7 +124,8 @@ impl Vectorizer<'_> {
     }
 
     fn splat(&mut self, lane: Lane, bits: i64) -> Vector {
-        self.op(Op::Literal(std::array::from_fn(|i| bits.to_le_bytes()[i % lane.size()])))
+        let (bytes, last) = (bits.to_le_bytes(), lane.size() - 1);
+        self.op(Op::Literal(std::array::from_fn(|i| bytes[i & last])))
     }
 
     /// Runs `body` on each tile of some loops, with the vectors carried so far. The whole tiles of each loop become

@@ -80,6 +80,20 @@ impl Points {
         self.list.chunks(size).map(|list| Self { dims: self.dims.clone(), list: list.to_vec() })
     }
 
+    /// Whether `other` has the same points, apart from their index along `dim`.
+    pub fn agrees_besides(&self, other: &Self, dim: Option<usize>) -> bool {
+        let ignored = self.dims.iter().position(|&own| Some(own) == dim);
+        let others = |point: &Point| {
+            point.map(|mut indices| {
+                if let Some(slot) = ignored {
+                    indices[slot] = 0;
+                }
+                indices
+            })
+        };
+        self.list.iter().map(others).eq(other.list.iter().map(others))
+    }
+
     /// The index that all points have along a tiled loop for which `is_wanted` holds.
     pub fn common_index(&self, is_wanted: impl Fn(usize) -> bool) -> Option<usize> {
         let slot = self.dims.iter().position(|&dim| is_wanted(dim))?;

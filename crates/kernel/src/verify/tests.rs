@@ -1,7 +1,10 @@
 //! Plans that are wrong on purpose must be refused.
 
 use super::*;
-use crate::{Address, Argument, Builder, ConstantPool, Kernel, Lane, Load, Op, Pointer, Stmt, Vector};
+use crate::{
+    Address, Argument, Builder, ConstantPool, Kernel, Lane, Load, MatrixOp, MatrixShape, Op, Pointer, Rows,
+    Stmt, Vector,
+};
 
 fn at(pointer: Pointer) -> Address {
     Address { pointer, offset: 0 }
@@ -104,4 +107,50 @@ fn names_do_not_outlive_their_loop() {
     let mut kernel = copy_rows(8, 16);
     kernel.body.push(Stmt::Store { to: at(kernel.parameters[1]), value: Vector(0), from: 0, bytes: 16 });
     assert!(matches!(refusal(plan(kernel, &[[0, 0]], None)), Some(VerifyError::Malformed(_))));
+}
+
+#[test]
+fn a_masked_store_counts_its_own_bytes() {
+    let store = |bytes, offset| {
+        let mut builder = Builder::new(64);
+        let (from, to) = (builder.parameter(), builder.parameter());
+        let value = builder.op(Op::Load(Load::Whole, at(from)));
+        builder.store(at(to), value, 0, bytes);
+        plan(builder.finish(|_| 1), &[[0, offset]], None)
+    };
+    assert_eq!(refusal(store(37, 128 - 37)), None);
+    assert!(is_out_of_bounds(store(37, 128 - 36)));
+    assert!(matches!(refusal(store(65, 0)), Some(VerifyError::Malformed(_))));
+}
+
+#[test]
+fn a_matrix_counts_each_of_its_rows() {
+    let copy = |[load, store]: [i64; 2], offsets: &[[i64; 2]], pitch| {
+        let mut builder = Builder::new(64);
+        let (from, to) = (builder.parameter(), builder.parameter());
+        let matrix = builder.matrix(MatrixShape { rows: 4, bytes: 8 });
+        builder.matrix_op(MatrixOp::Load(matrix, Rows { start: at(from), stride: load }));
+        builder.matrix_op(MatrixOp::Store(Rows { start: at(to), stride: store }, matrix));
+        plan(builder.finish(|_| 1), offsets, pitch)
+    };
+    assert_eq!(refusal(copy([61, 40], &[[1, 0]], None)), None);
+    assert!(is_out_of_bounds(copy([62, 40], &[[0, 0]], None)));
+    assert!(is_out_of_bounds(copy([0, 41], &[[0, 0]], None)));
+    assert!(is_out_of_bounds(copy([-1, 8], &[[2, 0]], None)));
+    assert_eq!(refusal(copy([0, 16], &[[0, 0], [0, 8]], Some(16))), None);
+    assert_eq!(refusal(copy([0, 16], &[[0, 0], [0, 7]], Some(16))), Some(VerifyError::Race(0)));
+}
+
+#[test]
+fn a_matrix_product_needs_shapes_that_agree() {
+    let product = |depth| {
+        let mut builder = Builder::new(64);
+        let _ = (builder.parameter(), builder.parameter());
+        let [sum, left, right] =
+            [(5, 64), (5, 24), (depth, 64)].map(|(rows, bytes)| builder.matrix(MatrixShape { rows, bytes }));
+        builder.matrix_op(MatrixOp::Dot { sum, left, right, lanes: [Lane::U8, Lane::I8] });
+        refusal(plan(builder.finish(|_| 1), &[[0, 0]], None))
+    };
+    assert_eq!(product(6), None);
+    assert!([5, 7, 17].into_iter().all(|depth| matches!(product(depth), Some(VerifyError::Malformed(_)))));
 }

@@ -33,15 +33,23 @@ pub(in crate::lower) enum Derivation {
     },
 }
 
+fn extremes<T: Copy + Ord + Into<i64>>(values: &[T]) -> Option<Range> {
+    Some(Range::new(values.iter().copied().min()?, values.iter().copied().max()?))
+}
+
 impl ArrayBuilder {
     pub fn constant(&mut self, tensor: &Tensor) -> Array {
         let (lane, count) = (lane_of(tensor.ty().dtype), tensor.ty().elements());
-        let values = (0..count).map(|index| element(tensor.bytes(), lane, index).into());
-        let range = if count <= SEARCHED_ELEMENTS && !lane.is_float() {
-            Range::spanning(lane, values)
-        } else {
-            Range::of(lane)
+        let range = match lane {
+            _ if count > SEARCHED_ELEMENTS => None,
+            Lane::I8 => extremes(tensor.view::<i8>()),
+            Lane::U8 => extremes(tensor.view::<u8>()),
+            Lane::I16 => extremes(tensor.view::<i16>()),
+            Lane::I32 => extremes(tensor.view::<i32>()),
+            Lane::I64 => extremes(tensor.view::<i64>()),
+            _ => None,
         };
+        let range = range.unwrap_or(Range::of(lane));
         match count {
             1 => Array::fill(tensor.shape(), lane, element(tensor.bytes(), lane, 0)),
             _ => Array::dense_within(self.constant_buffer(tensor), tensor.shape(), lane, range),

@@ -13,6 +13,7 @@ pub(super) struct Layer<'a> {
     pub is_depthwise: bool,
     pub inputs: usize,
     pub outputs: usize,
+    elements: &'a [i8],
     bias: Option<&'a Tensor>,
     product: IntegerProduct,
     /// The rows and the columns of a convolution's window.
@@ -44,7 +45,7 @@ impl<'a> Layer<'a> {
             Some(&bias) => Some(graph[bias].constant()?),
             None => None,
         };
-        Some(Self { weights, is_depthwise, inputs, outputs, bias, product, window })
+        Some(Self { weights, is_depthwise, inputs, outputs, elements: weights.view(), bias, product, window })
     }
 
     pub fn taps(&self) -> usize {
@@ -64,7 +65,7 @@ impl<'a> Layer<'a> {
 
     pub fn weight(&self, output: usize, tap: usize, input: usize) -> i8 {
         let filter = if self.is_depthwise { 0 } else { output };
-        self.weights.bytes()[(filter * self.taps() + tap) * self.inputs + input].cast_signed()
+        self.elements[(filter * self.taps() + tap) * self.inputs + input]
     }
 
     pub fn bias(&self, output: usize) -> i32 {

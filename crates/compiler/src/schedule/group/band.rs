@@ -116,11 +116,15 @@ impl Stages {
         }
     }
 
-    /// The iterations in each band: an even share of at most `most`, in whole register tiles if it holds several.
+    /// The iterations in each band: about `most`, in whole register tiles if it holds several. A last band of
+    /// another height would need kernels of its own, so a divisor is best if one is near.
     fn height(&self, dim: usize, extent: usize, most: usize) -> usize {
-        let even = extent.div_ceil(extent.div_ceil(most));
         let granule = self.granule(dim);
-        let height = if even >= granule && even < extent { even / granule * granule } else { even };
+        let is_whole = |height: usize| height < granule || height.is_multiple_of(granule) || height == extent;
+        let near = most - most / 3..=(most + most / 4).min(extent);
+        let divisor = near.rev().find(|&height| extent.is_multiple_of(height) && is_whole(height));
+        let even = extent.div_ceil(extent.div_ceil(most));
+        let height = divisor.unwrap_or(if is_whole(even) { even } else { even / granule * granule });
         height.next_multiple_of(self.root().alignments[dim])
     }
 

@@ -10,7 +10,7 @@
 use fusenest_kernel::{Permutes, Target};
 
 use super::{Cut, LaneOrder, MatrixTile, RegisterTile, Scheme, Tiling};
-use crate::cost::CostModel;
+use crate::cost::{CostModel, TileWork};
 use crate::legalize::{Pairing, Product};
 use crate::loops::{Access, Part};
 
@@ -29,8 +29,8 @@ const ENOUGH_ROWS: usize = 4;
 /// The most taps that a depthwise tile unrolls.
 const MAX_TAPS: usize = 49;
 
-/// The units in a depthwise tile whose results finish early. Each tile loads the taps at its ends again.
-const SLIDING_UNITS: std::ops::RangeInclusive<usize> = 5..=8;
+/// The most units in a depthwise tile whose results finish early. Beyond that its halo hardly counts.
+const MAX_SLIDING_UNITS: usize = 8;
 
 /// A sum of up to this many steps is unrolled whole.
 const WHOLE_STEPS: usize = 9;
@@ -48,7 +48,7 @@ pub(in crate::schedule) fn preferred_tile(product: Product, part: &Part, costs: 
     if product.is_matrix() {
         return [shape.matrix_rows(product.instruction), product.instruction.n].map(|side| MATRICES * side);
     }
-    broadcast_tile(product, [shape.rows, shape.columns], costs)
+    broadcast_tile(part, product, shape.rows, costs)
 }
 
 /// The last columns of a depthwise convolution, if they fill so little of a unit that they are better off in a
@@ -74,12 +74,25 @@ pub(super) fn tiling(part: &Part, product: Product, costs: CostModel) -> Tiling 
     if product.is_matrix() { tiler.on_matrices() } else { tiler.on_vectors() }
 }
 
-fn broadcast_tile(product: Product, [height, columns]: [usize; 2], costs: CostModel) -> [usize; 2] {
-    let (lanes, sums) = (product.instruction.n, costs.0.registers - OPERAND_REGISTERS);
-    let width = columns.div_ceil(lanes);
-    let sizes = (1..=height.min(sums))
-        .flat_map(|rows| (1..=(sums / rows).min(width).min(MAX_VECTORS)).map(move |vectors| [rows, vectors]));
-    let timed = sizes.map(|tile| (costs.register_tiles(product.instruction, [height, width], tile), tile));
+/// About the operations that follow the sum, for each vector.
+fn epilogue_operations(part: &Part, product: Product) -> usize {
+    part.body.cost() / product.instruction.sum.size()
+}
+
+/// `height` is the length of the loop of rows that is tiled.
+fn broadcast_tile(part: &Part, product: Product, height: usize, costs: CostModel) -> [usize; 2] {
+    let (shape, lanes) = (product.shape(part), product.instruction.n);
+    let steps = shape.runs * shape.run.div_ceil(product.depth());
+    let work = TileWork {
+        rows: height,
+        vectors: shape.columns.div_ceil(lanes),
+        repeats: steps.saturating_mul(shape.results / shape.columns / height),
+        instructions: if steps <= WHOLE_STEPS { steps } else { 1 } + epilogue_operations(part, product),
+    };
+    let sums = costs.0.registers - OPERAND_REGISTERS;
+    let widths = |rows: usize| 1..=(sums / rows).min(work.vectors).min(MAX_VECTORS);
+    let sizes = (1..=height.min(sums)).flat_map(|rows| widths(rows).map(move |vectors| [rows, vectors]));
+    let timed = sizes.map(|tile| (costs.register_tiles(product.instruction, work, tile), tile));
     let [rows, vectors] = timed.min_by(|a, b| a.0.total_cmp(&b.0)).map_or([1, 1], |(_, tile)| tile);
     [rows, vectors * lanes]
 }
@@ -110,8 +123,8 @@ impl Tiler<'_> {
         let terms: usize = self.part.body.inner_extents().iter().product();
         let finishes_early = order.vectors > 1 && terms <= MAX_TAPS;
         let [height, width] = match product.pairing {
-            Pairing::Broadcast => broadcast_tile(product, size, self.costs),
-            _ if finishes_early && rows.is_some() => sliding_tile(order, size),
+            Pairing::Broadcast => broadcast_tile(self.part, product, size[0], self.costs),
+            _ if finishes_early && rows.is_some() => self.sliding_tile(order, size),
             _ => self.depthwise_tile(order, size),
         };
         let mut tiles = vec![Cut { dim: product.columns, tile: width }];
@@ -125,6 +138,28 @@ impl Tiler<'_> {
         }
     }
 
+    /// A depthwise tile that is one unit wide. Only the sums under the window are alive, so it is the size of its code
+    /// that limits its height, and not the registers.
+    fn sliding_tile(&self, order: LaneOrder, [height, columns]: [usize; 2]) -> [usize; 2] {
+        let (shape, depth) = (self.product.shape(self.part), self.product.depth());
+        let rows_in_unit = (order.unit() / order.pitch(columns).next_power_of_two()).max(1);
+        let work = TileWork {
+            rows: height.div_ceil(rows_in_unit),
+            vectors: order.vectors,
+            repeats: shape.results / columns / height * columns.div_ceil(order.unit()),
+            instructions: (shape.runs * shape.run).div_ceil(depth)
+                + epilogue_operations(self.part, self.product),
+        };
+        // Each column of taps is a load for each run, and the shuffles that interleave those.
+        let halo = (shape.run - 1) * shape.runs * (1 + depth.ilog2() as usize);
+        let cycles = |&units: &usize| self.costs.sliding_tiles(work, units, halo);
+        // The epilogue narrows four vectors at a time, so a tile has a multiple of that.
+        let heights = (1..=MAX_SLIDING_UNITS)
+            .filter(|units| (units * order.vectors).is_multiple_of(4) || *units == work.rows);
+        let units = heights.min_by(|a, b| cycles(a).total_cmp(&cycles(b))).unwrap_or(1);
+        [(units * rows_in_unit).min(height), order.unit()]
+    }
+
     /// A depthwise tile whose sums are all alive at once. It leaves half of the registers to the shared data.
     fn depthwise_tile(&self, order: LaneOrder, [height, columns]: [usize; 2]) -> [usize; 2] {
         let sums = self.target().registers / 2;
@@ -136,11 +171,10 @@ impl Tiler<'_> {
     fn compacts(&self, order: LaneOrder, width: usize) -> bool {
         let columns = self.part.extents[self.product.columns];
         let is_wasteful = columns <= width && 4 * columns <= 3 * order.pitch(columns);
-        let operations = self.part.body.cost() / self.product.instruction.sum.size();
         self.product.pairing == Pairing::Broadcast
             && self.target().permutes != Permutes::WithinBlocks
             && is_wasteful
-            && operations >= COSTLY_EPILOGUE
+            && epilogue_operations(self.part, self.product) >= COSTLY_EPILOGUE
     }
 
     fn on_matrices(&self) -> Tiling {
@@ -215,13 +249,4 @@ impl Tiler<'_> {
         }
         loops
     }
-}
-
-/// A depthwise tile that is one unit wide. Only the sums under the window are alive, so registers do not limit its
-/// height, and it takes one that leaves no remainder if there is one.
-fn sliding_tile(order: LaneOrder, [height, columns]: [usize; 2]) -> [usize; 2] {
-    let rows_in_unit = (order.unit() / order.pitch(columns).next_power_of_two()).max(1);
-    let sizes = || SLIDING_UNITS.rev().map(|units| units * rows_in_unit);
-    let tallest = SLIDING_UNITS.end() * rows_in_unit;
-    [sizes().find(|&rows| height.is_multiple_of(rows)).unwrap_or(tallest).min(height), order.unit()]
 }

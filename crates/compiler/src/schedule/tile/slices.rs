@@ -5,10 +5,9 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::{map, product};
-use crate::cost::CostModel;
+use crate::cost::{CostModel, SHARED_BYTES};
 use crate::legalize::{Direction, LegalNest, Product};
 use crate::loops::{Access, BufferId, Buffers, Extents, Nest, Part};
-use crate::pack::SHARED_BYTES;
 use crate::schedule::group::{Slice, Summary};
 use crate::schedule::{Call, Parameter, TiledNest};
 

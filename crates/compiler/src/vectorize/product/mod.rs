@@ -2,17 +2,16 @@
 //! epilogue, is computed from there.
 
 mod broadcast;
+mod epilogue;
 mod matrices;
 mod per_lane;
 mod steps;
 
+use epilogue::Epilogue;
 use fusenest_kernel::{Binary, Lane, Op, ProductForm, Vector};
 
-use super::assemble::{Lanes, Slot};
-use super::evaluate::Site;
+use super::Vectorizer;
 use super::points::Points;
-use super::store::Writes;
-use super::{Vectorizer, Vectors};
 use crate::legalize::{Pairing, Product};
 use crate::loops::{Access, Id, Node, Part};
 use crate::schedule::RegisterTile;
@@ -47,14 +46,6 @@ impl<'a> Contraction<'a> {
     }
 }
 
-/// The epilogue of one register tile. It runs on each group of points once all of their sums are known.
-struct Epilogue<'a> {
-    contraction: Contraction<'a>,
-    points: &'a Points,
-    group: usize,
-    sums: Vec<Option<Vector>>,
-}
-
 impl Vectorizer<'_> {
     pub(super) fn register_tiles(&mut self, tile: RegisterTile) {
         let contraction = Contraction::of(&self.nest.parts[0], tile.product);
@@ -66,9 +57,8 @@ impl Vectorizer<'_> {
                 [tile.rows, Some(tile.product.columns)].map(|dim| dim.map(|dim| (dim, this.sizes[dim])));
             let loaded = Points::of_register_tile(rows, columns, order);
             let points = loaded.pick((0..loaded.len()).map(|lane| order.source(lane)));
-            let initial = this.vectors(&mut Site::new(part, &points), contraction.initial);
-            let mut epilogue =
-                Epilogue { contraction, points: &points, group, sums: vec![None; initial.len()] };
+            let mut epilogue = Epilogue::new(contraction, &points, group, tile.rows);
+            let initial = this.initial_sums(&mut epilogue);
             let per_lane = (tile.product.pairing != Pairing::Broadcast)
                 .then(|| per_lane::Offsets::new(&contraction, &tile, &loaded, &points));
             let sums = this.over_sum(initial, |this, sums| match &per_lane {
@@ -81,7 +71,7 @@ impl Vectorizer<'_> {
                 None => this.broadcast_products(&contraction, tile.rows, sums),
             });
             if tile.compacts {
-                this.finish_compacted(&epilogue, sums);
+                this.finish_compacted(&mut epilogue, sums);
             } else if !tile.finishes_early {
                 sums.into_iter()
                     .enumerate()
@@ -103,40 +93,5 @@ impl Vectorizer<'_> {
                 self.op(Op::Dot([instruction.left, instruction.right], sum, left, right))
             }
         }
-    }
-
-    /// Notes that a vector of sums is complete.
-    fn finish_sum(&mut self, epilogue: &mut Epilogue, index: usize, sum: Vector) {
-        epilogue.sums[index] = Some(sum);
-        let (lanes, group) = (epilogue.contraction.product.instruction.n, epilogue.group);
-        let first = index * lanes / group * group;
-        let own = first..epilogue.points.len().min(first + group);
-        if let Some(sums) = epilogue.sums[own.start / lanes..own.end / lanes].iter().copied().collect() {
-            self.finish_points(&epilogue.contraction, &epilogue.points.pick(own), Lanes::Packed(sums));
-        }
-    }
-
-    /// Runs the epilogue on just the lanes that hold a result.
-    fn finish_compacted(&mut self, epilogue: &Epilogue, sums: Vectors) {
-        let slots = self.slots(&Lanes::Packed(sums), Lane::I32, epilogue.points.len());
-        let live = Vec::from_iter((0..slots.len()).filter(|&lane| epilogue.points.list[lane].is_some()));
-        for lanes in live.chunks(epilogue.group) {
-            let sums: Vec<Slot> = lanes.iter().map(|&lane| slots[lane]).collect();
-            let sums = self.pack(&Lanes::Scattered(sums.into()), Lane::I32);
-            self.finish_points(
-                &epilogue.contraction,
-                &epilogue.points.pick(lanes.iter().copied()),
-                Lanes::Packed(sums),
-            );
-        }
-    }
-
-    fn finish_points(&mut self, contraction: &Contraction, points: &Points, sums: Lanes) {
-        let (part, mut writes) = (contraction.part, Writes::new());
-        let mut site = Site::new(part, points);
-        site.known[contraction.id] = Some(sums);
-        let results = self.evaluate(&mut site, part.body.root());
-        self.write(part, &results, points, &mut writes);
-        self.flush(&mut writes);
     }
 }
