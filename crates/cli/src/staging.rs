@@ -20,7 +20,7 @@ impl Staging {
         let mut folders = folders();
         #[cfg(unix)]
         if folders.is_empty() {
-            remove_on_interrupt()?;
+            remove_on_interrupt();
         }
         let folder = TempDir::with_prefix_in(".fusenest-", parent)?;
         folders.push(folder.path().to_owned());
@@ -34,12 +34,15 @@ impl Staging {
     }
 }
 
+/// That takes a thread. A sandbox that allows none must not fail the run, and keeps the default for its signals.
 #[cfg(unix)]
-fn remove_on_interrupt() -> io::Result<()> {
+fn remove_on_interrupt() {
     use signal_hook::consts::{SIGINT, SIGTERM};
 
-    let mut signals = signal_hook::iterator::Signals::new([SIGINT, SIGTERM])?;
+    let (is_watching, started) = std::sync::mpsc::channel();
     let watch = move || {
+        let Ok(mut signals) = signal_hook::iterator::Signals::new([SIGINT, SIGTERM]) else { return };
+        let _ = is_watching.send(());
         let Some(signal) = signals.forever().next() else { return };
         let folders = folders();
         // The process ends here, so nobody is left to hear of a failure.
@@ -49,5 +52,7 @@ fn remove_on_interrupt() -> io::Result<()> {
         // A shell stops its loop only if the child died of the signal.
         let _ = signal_hook::low_level::emulate_default_handler(signal);
     };
-    std::thread::Builder::new().spawn(watch).map(drop)
+    if std::thread::Builder::new().spawn(watch).is_ok() {
+        let _ = started.recv();
+    }
 }
