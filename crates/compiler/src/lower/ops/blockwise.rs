@@ -41,12 +41,14 @@ pub(super) fn fully_connected(build: &mut ArrayBuilder, node: &Operation, activa
     // Adding −0 changes nothing.
     let bias = node.operands.get(3).map_or(float(-0.0), |bias| build.reshape(bias.clone(), &[channels]));
     let bounds = quant::float_bounds(activation, DType::F32);
-    Ok(build.map(
+    let results = build.map(
         [products, weight_sums, row_scales, zero_points, bias],
         |[products, weights, scale, zero, bias]| {
             (BlockwiseSum { products, weights }.real(scale, zero.cast(Lane::F32)) + bias).clamp(bounds)
         },
-    ))
+    );
+    // A consumer that transposes them would turn the reduction's lanes away from the channels.
+    Ok(build.stage(results).array(&[rows, channels]))
 }
 
 /// A row of float32 for each block, with its scale in each channel, and a last row with [`BlockwiseSum::weights`].
