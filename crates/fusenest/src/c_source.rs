@@ -68,6 +68,7 @@ impl CSource {
         let c::Source { header, code, arena_bytes, weight_bytes, peak } = c::compile(&module, &settings)
             .map_err(|error| match &error {
                 c::Error::Compile(CompileError::Resources(cause)) => Error::in_model(cause, &error),
+                c::Error::TooManyBuffers(_) => Error::Limit(error.to_string()),
                 _ => Error::Unsupported(error.to_string()),
             })?;
         Ok(Self { name: settings.name, code, header, arena_bytes, weight_bytes, peak })

@@ -26,6 +26,7 @@ impl Case {
         let ty = match dice.below(8) {
             0 => TensorType::new(DType::F32, []),
             1 => TensorType::new(DType::U8, []).quantized(1.0, 120),
+            2 => TensorType::new(DType::I16, []).quantized(1.0, 0),
             _ => TensorType::new(DType::I8, []).quantized(1.0, dice.pick(&[-128, -20, 0, 7])),
         };
         let shape = [dice.pick(&[1, 7, 12, 16, 25]), dice.within(1..=26), dice.pick(&[1, 3, 4, 8])];
@@ -112,7 +113,8 @@ impl Network {
         let terms = shape.iter().product::<usize>() / shape[axis];
         let scale = 1.0 / (74.0 * (terms as f32).sqrt());
         let scales = Vec::from_iter((0..shape[axis]).map(|_| (scale * self.dice.real(0.5, 1.5), 0)));
-        let weights = TensorType::new(self.ty.dtype, shape);
+        let weights =
+            TensorType::new(if self.ty.dtype == DType::I16 { DType::I8 } else { self.ty.dtype }, shape);
         let weights = self.sketch.any_constant(match self.ty.dtype {
             DType::F32 => weights,
             DType::U8 => weights.quantized(scale, 131),

@@ -4,22 +4,35 @@
 #include <stddef.h>
 #include <string.h>
 
-#if defined(__ARM_FEATURE_MVE) && !defined(__ARM_BIG_ENDIAN) && !defined(FUSENEST_PORTABLE)
+#if defined(__BYTE_ORDER__) && __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
+#error "The model needs a little-endian core."
+#endif
+
+#if defined(__ARM_FEATURE_MVE) && !defined(FUSENEST_PORTABLE)
 #include <arm_mve.h>
 #define FUSENEST_HELIUM
 #endif
-#if defined(__ARM_FEATURE_SIMD32) && defined(__ARM_FEATURE_UNALIGNED) && !defined(FUSENEST_PORTABLE)
+#if defined(__ARM_FEATURE_SIMD32) && defined(__ARM_FEATURE_UNALIGNED) && !defined(FUSENEST_PORTABLE) && \
+    (!defined(__GNUC__) || defined(__clang__) || __GNUC__ >= 10)
 #include <arm_acle.h>
 #define FUSENEST_DSP
 #endif
 
-#ifdef __GNUC__
+/* A step has all registers to itself. Nor may GCC look into it: from the addresses that it makes of two
+   places in one arena, GCC 12 can conclude that the step stores nothing, and drop the call. */
+#if defined(__GNUC__) && !defined(__clang__) && __GNUC__ >= 8
+#define FUSENEST_STEP static __attribute__((noipa))
+#elif defined(__GNUC__)
 #define FUSENEST_STEP static __attribute__((noinline))
+#else
+#define FUSENEST_STEP static
+#endif
+
+#ifdef __GNUC__
 #define FUSENEST_INLINE static inline __attribute__((always_inline, unused))
 #define FUSENEST_COPY __builtin_memcpy
 #define FUSENEST_ALIGNED __builtin_assume_aligned
 #else
-#define FUSENEST_STEP static
 #define FUSENEST_INLINE static inline
 #define FUSENEST_COPY memcpy
 #define FUSENEST_ALIGNED(pointer, bytes) (pointer)
@@ -157,7 +170,7 @@ FUSENEST_INLINE int is_outside(int64_t index, int64_t limit) { return index < 0 
 //: saturate_$ for i8 i16
 FUSENEST_INLINE int32_t saturate_$(int32_t x) {
 #ifdef FUSENEST_DSP
-  return __extension__ __ssat(x, 8 * sizeof($T));
+  return __ssat(x, 8 * sizeof($T));
 #else
   const int32_t high = ((int32_t)1 << (8 * sizeof($T) - 1)) - 1;
   return x < -high - 1 ? -high - 1 : x > high ? high : x;
@@ -230,6 +243,24 @@ FUSENEST_INLINE quad load_quad(const int8_t *from) {
 
 FUSENEST_INLINE int32_t dot_quad(int32_t sum, quad a, quad b) {
   return __smlad(a.odd, b.odd, __smlad(a.even, b.even, sum));
+}
+#endif
+
+//: load_wide_quad
+#ifdef FUSENEST_DSP
+/* Four halfwords, in the pairs that four bytes make. */
+FUSENEST_INLINE quad load_wide_quad(const int8_t *from) {
+  quad halves;
+  uint32_t low, high;
+  FUSENEST_COPY(&low, from, 4), FUSENEST_COPY(&high, from + 4, 4);
+#ifdef __GNUC__
+  __asm__ volatile("pkhtb %0, %1, %2, asr #16" : "=r"(halves.odd) : "r"(high), "r"(low));
+  __asm__("pkhbt %0, %1, %2, lsl #16" : "=r"(halves.even) : "r"(low), "r"(high));
+#else
+  halves.odd = (int16x2_t)((high & 0xffff0000u) | low >> 16);
+  halves.even = (int16x2_t)((low & 0xffffu) | high << 16);
+#endif
+  return halves;
 }
 #endif
 

@@ -28,6 +28,8 @@ use tracing::debug_span;
 
 use self::constants::Constants;
 use self::text::Text;
+use crate::legalize::fold_data_zero_point;
+use crate::loops::{BufferId, Program};
 use crate::{CompileError, lower, memory};
 
 /// Indices are `int32_t`, and a ring's may count twice as far as its buffer is long.
@@ -78,6 +80,9 @@ pub enum Error {
     /// These operators have no lowering, each for a reason.
     #[error("{}", Vec::from_iter(.0.iter().map(|(origin, why)| format!("{origin} cannot be compiled to C, because {why}"))).join("\n"))]
     Interpreted(Vec<(Origin, String)>),
+    /// Its arena would hold this many buffers.
+    #[error("the model stores {0} tensors, but its C may store at most {max}", max = memory::MAX_BUFFERS)]
+    TooManyBuffers(usize),
     /// The compiler failed as it could for any target.
     #[error(transparent)]
     Compile(#[from] CompileError),
@@ -120,6 +125,13 @@ pub fn compile(module: &Module, settings: &Settings) -> Result<Source, Error> {
     }
     debug_span!("verify_loops").in_scope(|| program.verify()).map_err(CompileError::Internal)?;
     program.buffers.all.iter().try_for_each(|buffer| check(buffer.bytes))?;
+    let stored =
+        (0..program.buffers.all.len()).filter(|&id| program.buffers.contents(BufferId(id)).is_none());
+    let stored = stored.count();
+    if stored > memory::MAX_BUFFERS {
+        return Err(Error::TooManyBuffers(stored));
+    }
+    debug_span!("fold_zero_points").in_scope(|| fold_zero_points(&mut program));
     debug_span!("shrink_tables").in_scope(|| tables::shrink_tables(&mut program));
     let mut schedule = debug_span!("schedule").in_scope(|| memory::schedule(program, &interface));
     check(schedule.arena_bytes)?;
@@ -138,6 +150,15 @@ pub fn compile(module: &Module, settings: &Settings) -> Result<Source, Error> {
         weight_bytes,
         peak: schedule.peak,
     })
+}
+
+/// The rest of [`legalize`](crate::legalize) is for one product instruction, and the C has several.
+fn fold_zero_points(program: &mut Program) {
+    let mut buffers = std::mem::take(&mut program.buffers);
+    program.for_each_nest(|nest| {
+        nest.parts.iter_mut().for_each(|part| fold_data_zero_point(part, &mut buffers))
+    });
+    program.buffers = buffers;
 }
 
 impl Unit {

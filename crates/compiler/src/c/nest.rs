@@ -49,7 +49,7 @@ pub(super) fn operands(node: &Node) -> Vec<Id> {
     operands
 }
 
-/// Prints `part`, whose first `open` loops are open already.
+/// Prints `part`, which has no contraction, and whose first `open` loops are open already.
 pub(super) fn print(frame: &mut Frame, text: &mut Text, part: &Part, open: usize, form: Form) {
     let terms = part.body.terms();
     let (mut levels, mut users) = (Vec::<Level>::new(), vec![Vec::new(); terms.len()]);
@@ -67,7 +67,7 @@ pub(super) fn print(frame: &mut Frame, text: &mut Text, part: &Part, open: usize
             level.depth = level.depth.max(levels[operand].depth);
             level.is_inner |= levels[operand].is_inner;
         }
-        level.is_inner &= !matches!(term.node, Node::Reduce(..) | Node::Contract(..));
+        level.is_inner &= !matches!(term.node, Node::Reduce(..));
         levels.push(level);
     }
     let values = vec![Value::default(); terms.len()];
@@ -98,7 +98,7 @@ impl Printer<'_, '_> {
                 self.fail_if(&self.values[mask].argument().to_owned(), fault);
                 self.values[value].clone()
             }
-            Node::Reduce(reduction, ..) | Node::Contract(reduction, ..) => return self.fold(id, reduction),
+            Node::Reduce(reduction, op, term) => return self.fold(id, reduction, *op, *term),
             _ if self.form == Form::Scalar => scalar::expression(self, id),
             _ => vector::expression(self, id),
         };
@@ -186,7 +186,7 @@ impl Printer<'_, '_> {
         self.values[id] = Value::atom(format!("{mantissa}, {exponent}"));
     }
 
-    fn fold(&mut self, id: Id, reduction: &Reduction) {
+    fn fold(&mut self, id: Id, reduction: &Reduction, op: Binary, term: Id) {
         let (body, lane, total) = (&self.part.body, self.part.body[id].lane, Value::atom(format!("t{id}")));
         self.text.line(format!(
             "{} t{id} = {};",
@@ -206,14 +206,7 @@ impl Printer<'_, '_> {
             }
         }
         (0..id).filter(|&inner| is_needed[inner]).for_each(|inner| self.term(inner));
-        let apply = |op: Binary, a: &Value, b: &Value| scalar::binary(op, lane, [a, b], [Range::of(lane); 2]);
-        let next = match body[id].node {
-            Node::Reduce(_, op, term) => apply(op, &self.values[term], &total),
-            Node::Contract(_, a, b, ..) => {
-                apply(Binary::Add, &apply(Binary::Mul, &self.values[a], &self.values[b]), &total)
-            }
-            _ => unreachable!("only reductions fold"),
-        };
+        let next = scalar::binary(op, lane, [&self.values[term], &total], [Range::of(lane); 2]);
         self.text.line(format!("t{id} = {};", next.argument()));
         self.text.close(reduction.extents.len());
         self.values[id] = total;

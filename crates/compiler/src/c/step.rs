@@ -59,6 +59,7 @@ pub(super) fn step(unit: &mut Unit, schedule: &Schedule, band: &Band, index: usi
     }
     if !frame.moves_runs(&mut text, &part) && !product::tiled(&mut frame, &mut text, &part) {
         let given = frame.given;
+        part.change_contraction(|contraction| contraction.as_reduction());
         nest::print(&mut frame, &mut text, &part, given, Form::Scalar);
     }
     if can_fail {

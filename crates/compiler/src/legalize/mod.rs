@@ -23,6 +23,7 @@ use std::borrow::{Borrow, BorrowMut};
 use fusenest_graph::Origin;
 use fusenest_kernel::{ProductForm, ProductInstruction, Target};
 pub(crate) use panels::PanelLayout;
+pub(crate) use zero_points::fold_data_zero_point;
 
 use crate::cost::{CostModel, ProductShape};
 use crate::loops::{Axis, BufferId, Buffers, Nest, Part, Program};

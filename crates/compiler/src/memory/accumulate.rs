@@ -14,7 +14,6 @@
 //!
 //! The terms keep their order, so floats keep their bits. Only here does a nest read what it writes.
 
-use fusenest_graph::geometry;
 use rustc_hash::FxHashMap;
 
 use super::timeline::pitch;
@@ -88,8 +87,7 @@ fn split(
         let pays = !matches!(image.role, Role::Interface) && image.bytes >= LEAST_GAIN * bytes;
         per_row(part, access, pitch(parts.iter())).filter(|_| pays)
     })?;
-    let strides = geometry::strides(&part.extents).into_iter().map(|stride| stride as i64);
-    let sums = Access::new(buffers.add(bytes, Role::Temporary), 0, strides);
+    let sums = Access::dense(buffers.add(bytes, Role::Temporary), &part.extents);
     let initial = part.body.reduction()?.initial;
     let with = |body| Part { extents: part.extents.clone(), body };
 

@@ -104,8 +104,7 @@ impl Embedding {
             }
         }
         let Node::Load(from) = &part.body[0].node else { return None };
-        let dense = fusenest_graph::geometry::strides(&part.extents).into_iter().map(|stride| stride as i64);
-        let is_whole = *from == Access::new(from.buffer, 0, dense)
+        let is_whole = *from == Access::dense(from.buffer, &part.extents)
             && part.points() * load.lane.size() == buffers[from.buffer].bytes;
         is_whole.then(|| Self {
             source: from.buffer,

@@ -50,6 +50,9 @@ pub(crate) struct Schedule {
 /// any amount. The larger one is then needed sooner, which may cost more than the copy did.
 const GROWTHS: [f64; 3] = [0.0, 1.5, f64::INFINITY];
 
+/// Placing takes time in the square of the buffers in the arena.
+pub(crate) const MAX_BUFFERS: usize = 1 << 13;
+
 /// Schedules a program that leaves nothing to the interpreter.
 pub(crate) fn schedule(mut program: Program, interface: &Interface) -> Schedule {
     debug_span!("narrow").in_scope(|| narrow::narrow_temporaries(&mut program));
@@ -66,11 +69,20 @@ fn schedule_as_it_is(mut program: Program, interface: &Interface) -> Schedule {
     debug_span!("accumulate").in_scope(|| accumulate::split_reductions(&mut program));
     let Program { buffers, body } = program;
     let (timeline, blocks) = debug_span!("timeline").in_scope(|| Timeline::new(body, &buffers, interface));
-    let partitions = debug_span!("partition").in_scope(|| partition::partitions(&timeline, &blocks));
-    let placed = partitions
-        .into_iter()
-        .map(|run| (debug_span!("place").in_scope(|| place::place(&timeline, &Control::leaves(&run))), run));
-    let (placement, run) = placed.min_by_key(|(placement, _)| placement.bytes).expect("there is a partition");
+    let (peak, partitions) = debug_span!("partition").in_scope(|| partition::partitions(&timeline, &blocks));
+    let mut placed = Vec::new();
+    for run in partitions {
+        let placement =
+            debug_span!("place").in_scope(|| place::place(&timeline, &Control::leaves(&run), peak));
+        tracing::debug!(peak, arena = placement.bytes, "placed");
+        let is_tight = placement.is_tight(peak);
+        placed.push((placement, run));
+        if is_tight {
+            break;
+        }
+    }
+    let (placement, run) =
+        placed.into_iter().min_by_key(|(placement, _)| placement.bytes).expect("there is a partition");
 
     let fullest =
         Control::leaves(&run).into_iter().rev().max_by_key(|band| partition::footprint(&timeline, band));

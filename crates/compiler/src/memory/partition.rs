@@ -4,8 +4,6 @@
 //! whose images are large, belong together, and late ones do not. Dynamic programming finds the lowest
 //! peak that the whole program can keep to, and then the bands that stream least within it.
 
-use std::ops::Range;
-
 use super::timeline::{Layer, Straight, Timeline};
 use super::{Band, Control, Ring};
 
@@ -28,11 +26,13 @@ struct Candidate {
 /// For each layer of a run, the bands that end with it.
 type Candidates = Vec<Vec<Candidate>>;
 
-/// Partitions with the lowest peak, each of which streams more than the one before, to leave more room.
-pub(super) fn partitions(timeline: &Timeline, blocks: &[Control<Straight>]) -> Vec<Vec<Control<Band>>> {
+/// The lowest peak, and partitions that have it. Each streams more than the one before, to leave more room.
+pub(super) fn partitions(
+    timeline: &Timeline,
+    blocks: &[Control<Straight>],
+) -> (usize, Vec<Vec<Control<Band>>>) {
     let blocks = Control::flat_map(blocks, &|layers| vec![candidates(timeline, layers)]);
     let peak = Control::leaves(&blocks).into_iter().map(lowest_peak).max().unwrap_or(0);
-    tracing::debug!(peak, "the lowest peak, without gaps");
     let partition = |percent: usize| {
         Control::flat_map(&blocks, &|candidates| {
             cheapest_within(candidates, peak, peak / 100 * percent + peak % 100)
@@ -42,7 +42,7 @@ pub(super) fn partitions(timeline: &Timeline, blocks: &[Control<Straight>]) -> V
     all.dedup_by_key(|run| {
         Vec::from_iter(Control::leaves(run).iter().map(|band| (band.stages.end, band.ticks())))
     });
-    all
+    (peak, all)
 }
 
 fn candidates(timeline: &Timeline, layers: &[Layer]) -> Candidates {
@@ -111,9 +111,7 @@ fn cheapest_within(candidates: &Candidates, peak: usize, comfortable: usize) -> 
 /// The bytes that the arena must hold while a band runs, if they can be packed without gaps.
 pub(super) fn footprint(timeline: &Timeline, band: &Band) -> usize {
     let period = timeline.period(&band.stages);
-    let is_alive = |life: &Range<usize>| life.start < period.end && period.start < life.end;
-    let whole: usize =
-        timeline.tenants.iter().flatten().filter(|each| is_alive(&each.life)).map(|each| each.bytes).sum();
+    let whole = timeline.bytes_alive(&period);
     let replaced: usize = band.rings.iter().map(|ring| timeline.tenant(ring.buffer).bytes).sum();
     let rings_at = |moment: usize| {
         let is_held =

@@ -15,6 +15,9 @@ use super::timeline::{Tenant, Timeline};
 /// No element is larger.
 const MAX_ALIGNMENT: i64 = 8;
 
+/// One byte in so many.
+const TOLERATED_GAPS: usize = 256;
+
 /// How often the buffers at the arena's ends are moved to the front of an order, to try again.
 const RETRIES: usize = 12;
 
@@ -27,13 +30,20 @@ pub(super) struct Placement {
     pub bytes: usize,
 }
 
+impl Placement {
+    /// Whether its gaps above `peak` are too small to search on.
+    pub fn is_tight(&self, peak: usize) -> bool {
+        self.bytes <= peak + peak / TOLERATED_GAPS
+    }
+}
+
 struct Problem {
     tenants: Vec<Option<Tenant>>,
     /// For a buffer that is made and one that is used up: how much lower the first must start.
     leads: FxHashMap<(usize, usize), i64>,
 }
 
-pub(super) fn place(timeline: &Timeline, bands: &[&Band]) -> Placement {
+pub(super) fn place(timeline: &Timeline, bands: &[&Band], peak: usize) -> Placement {
     let problem = Problem::new(timeline, bands);
     let buffers =
         (0..problem.tenants.len()).filter(|&id| problem.tenants[id].as_ref().is_some_and(|t| t.bytes > 0));
@@ -51,6 +61,9 @@ pub(super) fn place(timeline: &Timeline, bands: &[&Band]) -> Placement {
         order.sort_by_key(|&id| Reverse(key(problem.tenant(id))));
         for _ in 0..tries {
             let (placement, widest) = problem.place_in(&order);
+            if placement.is_tight(peak) {
+                return placement;
+            }
             placements.push(placement);
             order[..widest].rotate_right(widest.min(1));
         }
@@ -98,16 +111,17 @@ impl Problem {
         let (mut low, mut high, mut widest) = (0, 0, 0);
         for (position, &id) in order.iter().enumerate() {
             let (bytes, alignment) = (self.tenant(id).bytes as i64, self.tenant(id).alignment as i64);
-            let forbidden: Vec<_> = order[..position]
-                .iter()
-                .filter_map(|&other| self.forbidden(id, other, offsets[other]))
-                .collect();
+            let placed = order[..position].iter();
+            let forbidden =
+                merged(placed.filter_map(|&other| self.forbidden(id, other, offsets[other])).collect());
+            let is_free = |offset: &i64| {
+                let next = forbidden.get(forbidden.partition_point(|range| range.end <= *offset));
+                next.is_none_or(|range| !range.contains(offset))
+            };
             let down = |offset: i64| offset - offset.rem_euclid(alignment);
             let up = |offset: i64| down(offset + alignment - 1);
             let beside = forbidden.iter().flat_map(|range| [down(range.start - 1), up(range.end)]);
-            let free = beside
-                .chain([up(low)])
-                .filter(|offset| !forbidden.iter().any(|range| range.contains(offset)));
+            let free = beside.chain([up(low)]).filter(is_free);
             let width = |offset: i64| high.max(offset + bytes) - low.min(offset);
             let offset = free.min_by_key(|&offset| (width(offset), offset < low, offset)).unwrap_or(low);
             if width(offset) > high - low {
@@ -119,4 +133,18 @@ impl Problem {
         let offsets = offsets.into_iter().map(|offset| (offset - origin) as usize).collect();
         (Placement { offsets, bytes: (high - origin) as usize }, widest)
     }
+}
+
+/// The same offsets as disjoint ranges, in order.
+fn merged(mut ranges: Vec<Range<i64>>) -> Vec<Range<i64>> {
+    ranges.retain(|range| !range.is_empty());
+    ranges.sort_unstable_by_key(|range| range.start);
+    ranges.dedup_by(|next, last| {
+        let meet = next.start <= last.end;
+        if meet {
+            last.end = last.end.max(next.end);
+        }
+        meet
+    });
+    ranges
 }

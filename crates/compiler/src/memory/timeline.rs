@@ -50,12 +50,16 @@ pub(super) type Layer = Range<usize>;
 pub(super) type Straight = Vec<Layer>;
 
 /// The stages, and what they need of the arena.
+#[derive(Default)]
 pub(super) struct Timeline {
     pub stages: Vec<Stage>,
     /// When each stage runs. Branches, loops and the run's two ends have moments of their own.
     pub moments: Vec<usize>,
     /// For each buffer, its use of the arena, if it has any.
     pub tenants: Vec<Option<Tenant>>,
+    /// For each moment, the bytes of the buffers that are born before it, and of those that are dead by then.
+    born: Vec<usize>,
+    dead: Vec<usize>,
     /// The moments of each loop, inner ones first.
     loops: Vec<Range<usize>>,
     now: usize,
@@ -79,8 +83,7 @@ const PORT_ALIGNMENT: usize = 8;
 impl Timeline {
     pub fn new(body: Vec<Stmt>, buffers: &Buffers, interface: &Interface) -> (Self, Vec<Control<Straight>>) {
         let tenants = vec![None; buffers.all.len()];
-        let mut timeline =
-            Self { stages: Vec::new(), moments: Vec::new(), tenants, loops: Vec::new(), now: 0 };
+        let mut timeline = Self { tenants, ..Self::default() };
         let state =
             || interface.variables.iter().chain(interface.initializers.iter().map(|each| &each.has_run));
         timeline.moment(interface.inputs.iter().chain(state()).map(|&id| (id, PORT_ALIGNMENT)), buffers);
@@ -94,7 +97,22 @@ impl Timeline {
                 }
             }
         }
+        timeline.born = timeline.running_total(|life| life.start + 1);
+        timeline.dead = timeline.running_total(|life| life.end);
         (timeline, blocks)
+    }
+
+    /// For each moment, the bytes of the buffers whose `event` is then or earlier.
+    fn running_total(&self, event: fn(&Range<usize>) -> usize) -> Vec<usize> {
+        let mut totals = vec![0; self.now + 1];
+        self.tenants.iter().flatten().for_each(|tenant| totals[event(&tenant.life)] += tenant.bytes);
+        (1..totals.len()).for_each(|moment| totals[moment] += totals[moment - 1]);
+        totals
+    }
+
+    /// The bytes of the buffers that are alive at any of these moments.
+    pub fn bytes_alive(&self, period: &Range<usize>) -> usize {
+        self.born[period.end] - self.dead[period.start]
     }
 
     /// The moments of consecutive stages.

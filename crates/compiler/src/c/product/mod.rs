@@ -24,7 +24,7 @@ use super::nest::{self, Form};
 use super::step::{Frame, SUMS};
 use super::text::{Text, c_type};
 use super::vector;
-use crate::loops::{Access, Expr, Id, Node, Part, Scope, element};
+use crate::loops::{Access, Id, Node, Part, element};
 
 /// The channels of a block fill one vector.
 const CHANNELS: usize = vector::LANES;
@@ -35,15 +35,15 @@ const MAX_PIXELS: usize = 12;
 /// A block with fewer pixels costs more than a second, smaller one for what is left over.
 const MIN_PIXELS: usize = 5;
 
-/// A part's only contraction.
+/// A part's only contraction, which allows blocks.
 #[derive(Clone, Copy)]
-struct Contraction {
+struct Tileable {
     id: Id,
     /// The loads of the data and of the weights.
     operands: [Id; 2],
 }
 
-impl Contraction {
+impl Tileable {
     /// The sums of a block start from zero, so what they add to must be free to come last.
     fn of(part: &Part) -> Option<Self> {
         let body = &part.body;
@@ -54,7 +54,9 @@ impl Contraction {
             && body[id].lane.is_float()
             && body[reduction.initial].node != Node::Literal(0);
         let are_loads = [*data, *weights].iter().all(|&operand| body[operand].node.access().is_some());
-        (are_loads && !is_ordered && !body.is_indexed()).then_some(Self { id, operands: [*data, *weights] })
+        let has_fixed_zeros = body.zero_points().iter().all(Option::is_some);
+        (are_loads && has_fixed_zeros && !is_ordered && !body.is_indexed())
+            .then_some(Self { id, operands: [*data, *weights] })
     }
 
     fn accesses(self, part: &Part) -> [&Access; 2] {
@@ -64,7 +66,7 @@ impl Contraction {
 
 /// Prints `part` in blocks, if it is a contraction that allows that.
 pub(super) fn tiled(frame: &mut Frame, text: &mut Text, part: &Part) -> bool {
-    let Some(contraction) = Contraction::of(part) else { return false };
+    let Some(contraction) = Tileable::of(part) else { return false };
     let mut part = with_block_loops_last(part, contraction, frame.given);
     transpose_weights(frame, &mut part, contraction);
     let rank = part.extents.len();
@@ -101,7 +103,7 @@ fn cut(extent: usize, size: usize) -> impl Iterator<Item = Piece> {
 }
 
 /// The part with a channel loop and then a pixel loop as its last two. Either may have one iteration.
-fn with_block_loops_last(part: &Part, contraction: Contraction, given: usize) -> Part {
+fn with_block_loops_last(part: &Part, contraction: Tileable, given: usize) -> Part {
     let [data, weights] = contraction.accesses(part);
     let free = || (given..part.extents.len()).rev().filter(|&dim| part.store().strides[dim] != 0);
     let channel = free().find(|&dim| weights.strides[dim] != 0);
@@ -118,7 +120,7 @@ fn with_block_loops_last(part: &Part, contraction: Contraction, given: usize) ->
 }
 
 /// Where all channels share the data, lays constant weights out along the sum, as the data is.
-fn transpose_weights(frame: &mut Frame, part: &mut Part, contraction: Contraction) {
+fn transpose_weights(frame: &mut Frame, part: &mut Part, contraction: Tileable) {
     let ([data, weights], lane) = (contraction.accesses(part), part.body[contraction.operands[1]].lane);
     let is_across = data.inner.last() == Some(&1) && weights.inner.last().is_some_and(|&stride| stride != 1);
     let buffers = &mut frame.unit.constants.buffers;
@@ -148,7 +150,7 @@ fn transpose_weights(frame: &mut Frame, part: &mut Part, contraction: Contractio
 }
 
 /// Prints a part whose last two loops are the channels and the pixels of a block.
-fn print_blocks(frame: &mut Frame, text: &mut Text, part: &Part, contraction: Contraction) {
+fn print_blocks(frame: &mut Frame, text: &mut Text, part: &Part, contraction: Tileable) {
     let (outer, body) = (part.extents.len() - 2, &part.body);
     let (accesses, lanes) =
         (contraction.accesses(part), contraction.operands.map(|operand| body[operand].lane));
@@ -157,6 +159,7 @@ fn print_blocks(frame: &mut Frame, text: &mut Text, part: &Part, contraction: Co
     let inner = body.inner_extents().iter().enumerate();
     let block = Block {
         lanes,
+        zeros: body.zero_points().map(Option::unwrap_or_default),
         sum: body[contraction.id].lane,
         channels: axis(outer, part.extents[outer]),
         pixels: axis(outer + 1, part.extents[outer + 1]),
@@ -174,7 +177,7 @@ fn print_blocks(frame: &mut Frame, text: &mut Text, part: &Part, contraction: Co
         frame.address(accesses[side].buffer, lanes[side], &frame.index_within(accesses[side], outer))
     });
     text.line(format!("sums_{number}(sums, {data}, {weights});"));
-    let epilogue = epilogue(part, contraction);
+    let epilogue = epilogue(part);
     let has_vectors = vector::covers(&epilogue, outer);
     if has_vectors {
         text.flush_left("#ifdef FUSENEST_HELIUM");
@@ -189,18 +192,14 @@ fn print_blocks(frame: &mut Frame, text: &mut Text, part: &Part, contraction: Co
 }
 
 /// The part with its contraction's products read from the array of sums.
-fn epilogue(part: &Part, contraction: Contraction) -> Part {
+fn epilogue(part: &Part) -> Part {
     let outer = part.extents.len() - 2;
     let sums = Access::new(SUMS, 0, std::iter::repeat_n(0, outer).chain([1, part.extents[outer] as i64]));
-    let lane = part.body[contraction.id].lane;
-    let body = Scope::build(|scope| {
-        scope.rewrite(&part.body, |copy: Expr| match copy.node() {
-            Node::Contract(reduction, ..) => {
-                let (products, initial) = (scope.load(lane, sums.clone()), copy.at(reduction.initial));
-                if initial.literal() == Some(0) { products } else { products + initial }.within(copy.range())
-            }
-            _ => copy,
-        })
+    let mut epilogue = part.clone();
+    epilogue.change_contraction(|contraction| {
+        let initial = contraction.initial;
+        let products = contraction.scope().load(initial.lane(), sums.clone());
+        if initial.literal() == Some(0) { products } else { products + initial }.within(contraction.range)
     });
-    Part { extents: part.extents.clone(), body }
+    epilogue
 }

@@ -25,6 +25,8 @@ const FREE_REGISTERS: usize = 8;
 /// The same in vectors.
 const FREE_VECTORS: usize = 6;
 
+const VECTOR_BYTES: usize = 16;
+
 /// A loop, with the elements that it moves the data and the weights by.
 #[derive(Clone, Copy)]
 pub(super) struct Axis {
@@ -36,6 +38,8 @@ pub(super) struct Axis {
 pub(super) struct Block {
     /// The types of the data and of the weights.
     pub lanes: [Lane; 2],
+    /// What is taken off each of their elements.
+    pub zeros: [i64; 2],
     pub sum: Lane,
     pub channels: Axis,
     pub pixels: Axis,
@@ -57,17 +61,24 @@ enum Instruction {
     Scalar,
     /// Four along the sum, by two `smlad`.
     Quad,
-    /// Up to sixteen along the sum, by `vmladava`.
-    Across(usize),
+    /// `depth` along the sum, by `vmladava` on vectors of so many `lanes`.
+    Across { depth: usize, lanes: usize },
     /// One for each of four channels.
     Lanes,
 }
 
+fn lane_bits(lanes: usize) -> usize {
+    8 * VECTOR_BYTES / lanes
+}
+
 impl Instruction {
-    /// The widest for `left` more products along the sum.
-    fn along(isa: Isa, left: usize) -> Self {
+    /// The widest for `left` more products along the sum, with data of type `lane`.
+    fn along(isa: Isa, lane: Lane, left: usize) -> Self {
         match isa {
-            Isa::Helium if left > 1 => Self::Across(left.min(16)),
+            Isa::Helium if left > 1 => {
+                let depth = left.min(VECTOR_BYTES / lane.size());
+                Self::Across { depth, lanes: depth.next_power_of_two().max(LANES) }
+            }
             Isa::Dsp if left >= 4 => Self::Quad,
             _ => Self::Scalar,
         }
@@ -77,33 +88,47 @@ impl Instruction {
         match self {
             Self::Scalar | Self::Lanes => 1,
             Self::Quad => 4,
-            Self::Across(depth) => depth,
+            Self::Across { depth, .. } => depth,
         }
     }
 
     /// The type of an operand, and the expression that loads it. None reads a byte that it does not use.
-    fn load(self, lane: Lane, pointer: &str, index: &str) -> (&'static str, String) {
-        let address = advanced(pointer, index);
-        match self {
-            Self::Scalar if lane == Lane::I8 => ("int32_t", format!("{pointer}[{index}]")),
-            Self::Scalar => (c_type(promoted(lane)), format!("get_{lane}({pointer}, {index})")),
-            Self::Quad => ("quad", format!("load_quad({address})")),
-            Self::Across(4) | Self::Lanes => ("int32x4_t", format!("vldrbq_s32({address})")),
-            Self::Across(8) => ("int16x8_t", format!("vldrbq_s16({address})")),
-            Self::Across(16) => ("int8x16_t", format!("vldrbq_s8({address})")),
-            Self::Across(depth) => ("int8x16_t", format!("vldrbq_z_s8({address}, {:#x})", (1 << depth) - 1)),
-        }
+    fn load(self, lane: Lane, pointer: &str, index: &str) -> (String, String) {
+        let address = match lane.size() {
+            1 => advanced(pointer, index),
+            size => format!("{pointer} + {size} * ({index})"),
+        };
+        let (depth, lanes) = match self {
+            Self::Scalar if lane == Lane::I8 => return ("int32_t".into(), format!("{pointer}[{index}]")),
+            Self::Scalar => {
+                return (c_type(promoted(lane)).into(), format!("get_{lane}({pointer}, {index})"));
+            }
+            Self::Quad if lane == Lane::I8 => return ("quad".into(), format!("load_quad({address})")),
+            Self::Quad => return ("quad".into(), format!("load_wide_quad({address})")),
+            Self::Across { depth, lanes } => (depth, lanes),
+            Self::Lanes => (LANES, LANES),
+        };
+        let bits = lane_bits(lanes);
+        let (load, address) = match lane {
+            Lane::I8 => ("vldrbq", address),
+            _ => ("vldrhq", format!("(const int16_t *)(const void *)({address})")),
+        };
+        // A predicate has a bit for each byte of the vector.
+        let load = match depth * VECTOR_BYTES / lanes {
+            VECTOR_BYTES => format!("{load}_s{bits}({address})"),
+            bytes => format!("{load}_z_s{bits}({address}, {:#x})", (1 << bytes) - 1),
+        };
+        (format!("int{bits}x{lanes}_t"), load)
     }
 
     fn add(self, lane: Lane, sum: &str, x: &str, w: &str) -> String {
         match self {
             Self::Scalar if lane.is_float() => format!("{sum} += {x} * {w};"),
-            Self::Scalar if lane != Lane::I32 => format!("{sum} = add_{lane}({sum}, mul_{lane}({x}, {w}));"),
             Self::Scalar => format!("{sum} = add_i32({sum}, mul_i32({x}, {w})); FUSENEST_KEEP({sum});"),
             Self::Quad => format!("{sum} = dot_quad({sum}, {x}, {w});"),
-            Self::Across(4) => format!("{sum} = vmladavaq_s32({sum}, {x}, {w});"),
-            Self::Across(8) => format!("{sum} = vmladavaq_s16({sum}, {x}, {w});"),
-            Self::Across(_) => format!("{sum} = vmladavaq_s8({sum}, {x}, {w});"),
+            Self::Across { lanes, .. } => {
+                format!("{sum} = vmladavaq_s{}({sum}, {x}, {w});", lane_bits(lanes))
+            }
             Self::Lanes => format!("{sum} = vaddq_s32({sum}, vmulq_s32({x}, {w}));"),
         }
     }
@@ -151,7 +176,7 @@ impl Block {
 
     /// The parameters and the body of the function.
     pub fn function(&self) -> String {
-        let is_bytes = self.lanes == [Lane::I8; 2] && self.sum == Lane::I32;
+        let is_signed = matches!(self.lanes, [Lane::I8 | Lane::I16, Lane::I8]) && self.zeros == [0; 2];
         let run = self.loops().pop().filter(|last| last.strides == [1, 1]).map_or(1, |last| last.extent);
         let (has_helium, has_dsp) = match self.is_lanewise() {
             true => (self.channels.extent == LANES && self.channels.strides == [1, 1], false),
@@ -161,7 +186,7 @@ impl Block {
         text.open(format!("({} *sums, const int8_t *data, const int8_t *weights)", c_type(self.sum)));
         let mut directive = "#if";
         for (isa, has, name) in [(Isa::Helium, has_helium, "HELIUM"), (Isa::Dsp, has_dsp, "DSP")] {
-            if has && is_bytes {
+            if has && is_signed {
                 text.flush_left(&format!("{directive} defined(FUSENEST_{name})"));
                 self.cover(&mut text, isa);
                 directive = "#elif";
@@ -259,7 +284,7 @@ impl Tile<'_> {
     fn instruction(&self, axis: Axis, left: usize) -> Instruction {
         match self.block.is_lanewise() {
             true if self.is_lanes() => Instruction::Lanes,
-            false if axis.strides == [1, 1] => Instruction::along(self.isa, left),
+            false if axis.strides == [1, 1] => Instruction::along(self.isa, self.block.lanes[0], left),
             _ => Instruction::Scalar,
         }
     }
@@ -314,6 +339,7 @@ impl Tile<'_> {
                     let index =
                         affine(operands[side], indices.iter().map(|(axis, name)| (axis.strides[side], name)));
                     let (ty, load) = instruction.load(self.block.lanes[side], pointer, &index);
+                    let load = affine(-self.block.zeros[side], [(1, load)]);
                     text.line(format!("const {ty} {pointer}{} = {load};", loaded[side].len()));
                     loaded[side].push(key);
                     loaded[side].len() - 1

@@ -12,7 +12,7 @@ pub(super) use hybrid::{QuantizedRows, quantize_rows};
 pub(super) use matrix::{batch_matmul, fully_connected};
 
 use fusenest_graph::quant::{Contraction, IntegerProduct};
-use fusenest_kernel::{Binary, Lane};
+use fusenest_kernel::{Binary, Goal, Lane};
 use hybrid::{quantize_data, scale_to_floats};
 use scale::requantize_sum;
 use weights::{Weights, weight_totals, weights_of};
@@ -40,6 +40,7 @@ struct Factors {
     /// Whether a 3×3 window may be taken by Winograd's method. That makes 16-bit products, so it gains nothing
     /// over an instruction that multiplies bytes.
     may_transform: bool,
+    goal: Goal,
 }
 
 /// The loops of one sum.
@@ -72,7 +73,8 @@ fn factors_of(build: &mut ArrayBuilder, node: &Operation, channel_axis: usize) -
     let weights = weights_of(build, node, channel_axis, weight_zeros)?;
     let order = if data.lane.is_float() { node.order() } else { Order::Any };
     let may_transform = node.target.products.iter().all(|product| product.left.size() > 1);
-    Ok(Factors { arithmetic, data, zero, scales, weights, bias, result: node.lane(), order, may_transform })
+    let (result, goal) = (node.lane(), node.target.goal);
+    Ok(Factors { arithmetic, data, zero, scales, weights, bias, result, order, may_transform, goal })
 }
 
 impl Factors {
@@ -91,7 +93,7 @@ fn sum_of_products(build: &mut ArrayBuilder, factors: &Factors, sum: &Sum) -> Ar
     match &factors.arithmetic {
         Contraction::Integer(integer) => {
             let total = integer_sum(build, factors, integer, sum, bias);
-            requantize_sum(build, total, integer, channels, factors.result)
+            requantize_sum(build, total, integer, channels, factors.result, factors.goal)
         }
         &Contraction::Float(bounds) => {
             // The interpreter adds the bias last.

@@ -2,7 +2,7 @@
 
 use fusenest_graph::op::Rounding;
 use fusenest_graph::quant::IntegerProduct;
-use fusenest_kernel::Lane;
+use fusenest_kernel::{Binary, Goal, Lane};
 
 use crate::loops::{Expr, Range};
 use crate::lower::array::{Array, ArrayBuilder};
@@ -14,6 +14,7 @@ pub(super) fn requantize_sum(
     integer: &IntegerProduct,
     channels: &[usize],
     lane: Lane,
+    goal: Goal,
 ) -> Array {
     let (scales, output, range) = (&integer.scales, integer.output, sum.range());
     let mut each =
@@ -34,6 +35,16 @@ pub(super) fn requantize_sum(
             let centered = Range::new(output.min - output.zero_point, output.max - output.zero_point);
             build.map([sum, factors], |[sum, factor]| {
                 (sum.cast(Lane::F64) * factor).round_within(centered).finish(output, lane)
+            })
+        }
+        // Scalar code shifts 64 bits by any amount, so three bytes for each channel are enough.
+        Rounding::Wide if goal == Goal::Memory => {
+            let mantissas = each(Lane::I16, &|channel| scales[channel].multiplier.mantissa_q15().into());
+            let shifts = each(Lane::I8, &|channel| scales[channel].multiplier.wide_shift().into());
+            build.map([sum, mantissas, shifts], |operands| {
+                let [sum, mantissa, shift] = operands.map(|x| x.cast(Lane::I64));
+                let half = shift.like(1).binary(Binary::ShiftLeft, shift - 1);
+                (sum * mantissa + half).binary(Binary::ShiftRight, shift).finish(output, lane)
             })
         }
         Rounding::Wide => {
