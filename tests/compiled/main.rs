@@ -4,6 +4,7 @@ mod accuracy;
 mod arithmetic;
 mod channels;
 mod corners;
+mod in_place;
 mod layers;
 mod lookups;
 mod narrow;
@@ -16,6 +17,7 @@ mod scans;
 mod schedules;
 mod sharing;
 mod snapshots;
+mod writer;
 
 use fusenest_graph::{DType, Tensor, TensorType};
 use fusenest_testing::Case;

@@ -1,50 +1,19 @@
 //! Models in which some shapes depend on data: only those operators are interpreted.
 
 use fusenest::{Backend, Error, Instance, Limits, Model, Options};
-use fusenest_graph::DType::{self, Bool, F32, I32};
-use fusenest_graph::op::{Activation, BinaryOp, Comparison, ReduceOp, ResizeOp, UnaryOp};
-use fusenest_graph::{Graph, GraphId, Module, Op, Origin, Tensor, TensorType, Value, ValueId};
-use fusenest_testing::integers;
+use fusenest_graph::DType::{Bool, F32, I32};
+use fusenest_graph::op::{Comparison, ReduceOp, ResizeOp, UnaryOp};
+use fusenest_graph::{Graph, GraphId, Module, Op, ValueId};
 
-const ADD: Op = Op::Binary(BinaryOp::Add { power_of_two: false }, Activation::None);
+use crate::writer::{ADD, Writer};
+
 const SUM: Op = Op::Reduce { op: ReduceOp::Sum, keep_dims: false };
 
-#[derive(Default)]
-struct Writer(Graph);
-
-impl Writer {
-    fn input(&mut self, dtype: DType, shape: &[usize]) -> ValueId {
-        self.0.add_input(Value::new("", TensorType::new(dtype, shape)))
-    }
-
-    fn constant(&mut self, contents: Tensor) -> ValueId {
-        self.0.add_constant(Value::new("", contents.ty().clone()), contents)
-    }
-
-    fn numbers(&mut self, shape: &[usize], elements: &[i64]) -> ValueId {
-        self.constant(integers(TensorType::new(I32, shape), elements.iter().copied()))
-    }
-
-    fn nodes(&mut self, name: &'static str, op: Op, operands: &[ValueId], types: &[DType]) -> Vec<ValueId> {
-        let results = types.iter().map(|&dtype| Value::new("", TensorType::new(dtype, []))).collect();
-        self.0.add_node(op, operands.to_vec(), results, Origin { graph: 0, index: 0, name })
-    }
-
-    fn node(&mut self, name: &'static str, op: Op, operands: &[ValueId], dtype: DType) -> ValueId {
-        self.nodes(name, op, operands, &[dtype])[0]
-    }
-
-    /// `0 + 1 + … + (limit − 1)`, by way of a shape that depends on `limit`.
-    fn triangle(&mut self, limit: ValueId) -> ValueId {
-        let [zero, one] = [0, 1].map(|number| self.numbers(&[], &[number]));
-        let numbers = self.node("RANGE", Op::Range, &[zero, limit, one], I32);
-        self.node("SUM", SUM, &[numbers, zero], I32)
-    }
-
-    fn returning(mut self, outputs: &[ValueId]) -> Graph {
-        self.0.outputs = outputs.to_vec();
-        self.0
-    }
+/// `0 + 1 + … + (limit − 1)`, by way of a shape that depends on `limit`.
+fn triangle(w: &mut Writer, limit: ValueId) -> ValueId {
+    let [zero, one] = [0, 1].map(|number| w.numbers(&[], &[number]));
+    let numbers = w.node("RANGE", Op::Range, &[zero, limit, one], I32);
+    w.node("SUM", SUM, &[numbers, zero], I32)
 }
 
 fn instance(graphs: Vec<Graph>, options: &Options) -> Instance {
@@ -114,7 +83,7 @@ fn nested_loops(loop_iterations: u64) -> Instance {
     let start = w.input(I32, &[]);
     let total = repeat(&mut w, "OUTER", 1, start);
     let body = accumulate(|w, counter| {
-        let (triangle, zero) = (w.triangle(counter), w.numbers(&[], &[0]));
+        let (triangle, zero) = (triangle(w, counter), w.numbers(&[], &[0]));
         let inner = repeat(w, "INNER", 3, zero);
         w.node("ADD", ADD, &[triangle, inner], I32)
     });

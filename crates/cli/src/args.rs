@@ -68,6 +68,9 @@ pub struct RunArgs {
     /// Save the inputs and every operator's result into DIR
     #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
     pub dump: Option<PathBuf>,
+    /// Save the carried tensors into an .npz archive, from which --input starts another run or signature
+    #[arg(long, value_name = "FILE")]
+    pub save_carried: Option<PathBuf>,
     /// Run once for each item along the inputs' extra first axis, keeping the model's state
     #[arg(long)]
     pub sequence: bool,
@@ -231,6 +234,12 @@ pub struct ModelArgs {
     /// Compile for another shape of an input, given by name or position: image=4x96x96x1
     #[arg(long, value_name = "INPUT=SHAPE", value_parser = shape)]
     pub shape: Vec<(String, Vec<usize>)>,
+    /// Make an output the next run's input, in the same memory. The input then starts as zeros unless it is given
+    #[arg(long, value_name = "OUTPUT=INPUT", value_parser = carry)]
+    pub carry: Vec<(String, String)>,
+    /// Carry each output to the input that has its name in the signature, as a language model's cache has
+    #[arg(long)]
+    pub carry_by_name: bool,
     /// Change file_bytes, tensor_bytes, memory_bytes, operators, nesting, loop_iterations, work or
     /// interpreted_work: memory_bytes=32GB, work=1e15
     #[arg(long, value_name = "NAME=VALUE", value_parser = limit)]
@@ -319,6 +328,12 @@ fn shape(text: &str) -> Result<(String, Vec<usize>), &'static str> {
     let (name, sizes) = text.rsplit_once('=').ok_or(EXPECTED)?;
     let sizes = sizes.trim_matches(['[', ']', '(', ')']).split_terminator(['x', ',']);
     Ok((name.to_owned(), sizes.map(|size| size.trim().parse()).collect::<Result<_, _>>().or(Err(EXPECTED))?))
+}
+
+fn carry(text: &str) -> Result<(String, String), &'static str> {
+    let (output, input) =
+        text.split_once('=').ok_or("expected OUTPUT=INPUT, such as next_state=state or 1=2")?;
+    Ok((output.to_owned(), input.to_owned()))
 }
 
 fn pixel_range(text: &str) -> Result<[f32; 2], &'static str> {

@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 mod args;
+mod carry;
 mod commands;
 mod draw;
 mod input;

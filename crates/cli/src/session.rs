@@ -4,6 +4,7 @@ use anyhow::{Context, Result, bail, ensure};
 use fusenest::{Error, Limits, Model, Options, Program, Signature, TensorInfo, TensorMetadata};
 
 use crate::args::{Backend, Isa, ModelArgs, Numerics};
+use crate::carry::{self, Carry};
 use crate::terminal;
 
 /// A loaded model, and the entry point that the flags chose.
@@ -12,6 +13,7 @@ pub struct Session {
     pub signature: Signature,
     /// The signature's inputs, with the shapes of `--shape` or of the opened files.
     pub inputs: Vec<TensorInfo>,
+    pub carries: Vec<Carry>,
     pub args: ModelArgs,
 }
 
@@ -42,7 +44,12 @@ impl Session {
             input.ty.shape.clone_from(shape);
             input.dynamic_axes.clear();
         }
-        Ok(Self { model, signature, inputs, args: args.clone() })
+        let carries = carry::resolve(args, &signature)?;
+        Ok(Self { model, signature, inputs, carries, args: args.clone() })
+    }
+
+    pub fn is_carried(&self, input: usize) -> bool {
+        self.carries.iter().any(|carry| carry.input == input)
     }
 
     pub fn limits(&self) -> Limits {
@@ -117,11 +124,15 @@ impl Session {
                 options = options.input_shape(position, &input.ty.shape[..]);
             }
         }
-        options
+        self.carries.iter().fold(options, |options, carry| options.carry(carry.output, carry.input))
     }
 
     /// Compiles, and tells the user if the whole model fell back to the interpreter.
     pub fn compile(&self, keep_intermediates: bool) -> Result<Program> {
+        ensure!(
+            !keep_intermediates || self.carries.is_empty(),
+            "tensors that are dumped or compared cannot be carried"
+        );
         let options = self.options().keep_intermediates(keep_intermediates);
         let program = self.model.compile(&options).map_err(|error| self.in_model(error))?;
         if let Some(reason) = &program.report().fallback {

@@ -53,6 +53,9 @@ impl CSource {
                 MAX_NAME_LENGTH - 1
             )));
         }
+        if !options.carried.is_empty() {
+            return Err(Error::Unsupported("generated C cannot carry an output to an input".to_owned()));
+        }
         let Specialized { module, signature, intermediates } = specialized;
         let port = |tensor: &TensorInfo| c::Port { name: tensor.label().to_owned(), ty: tensor.ty.clone() };
         let settings = c::Settings {

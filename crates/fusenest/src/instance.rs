@@ -12,7 +12,8 @@ use crate::{Error, Key, Program, TensorInfo, TensorView};
 /// Runs a [`Program`]. It owns the inputs, the outputs, the working memory and the model's state.
 ///
 /// Inputs and outputs are picked by position or by name (see [`Key`]). Their elements are dense and
-/// in row-major order, and booleans are `u8`. A run leaves the inputs as they are.
+/// in row-major order, and booleans are `u8`. A run leaves the inputs as they are, unless
+/// they are [carried](crate::Options::carry).
 ///
 /// ```
 /// # use fusenest::{Model, Options};
@@ -37,7 +38,10 @@ pub struct Instance {
 
 impl Instance {
     pub(crate) fn new(program: Program, runner: Runner) -> Self {
-        let unset = program.inputs().iter().map(|input| input.ty.elements() > 0).collect();
+        let is_unset = |(position, input): (usize, &TensorInfo)| {
+            input.ty.elements() > 0 && program.0.carries.of_input(position).is_none()
+        };
+        let unset = program.inputs().iter().enumerate().map(is_unset).collect();
         Self { program, runner, unset, has_outputs: false }
     }
 
@@ -80,7 +84,8 @@ impl Instance {
         if let Some(value) = with_default_float_mode(|| view::misfit(ty, values)) {
             return Err(Error::WrongValue { tensor: inputs.describe(position), dtype: ty.dtype, value });
         }
-        with_default_float_mode(|| view::quantize(ty, values, self.runner.input_mut(position)));
+        let bytes = input_mut(&self.program, &mut self.runner, position);
+        with_default_float_mode(|| view::quantize(ty, values, bytes));
         self.unset[position] = false;
         Ok(())
     }
@@ -88,7 +93,11 @@ impl Instance {
     /// An input with its type. Its bytes are zero until it is set.
     pub fn input_view<'k>(&self, input: impl Into<Key<'k>>) -> Result<TensorView<'_>, Error> {
         let position = self.program.signature().inputs.find(&input.into())?;
-        Ok(TensorView::new(&self.program.inputs()[position].ty, self.runner.input(position)))
+        let bytes = match self.program.0.carries.of_input(position) {
+            Some(variable) => self.runner.variable(variable),
+            None => self.runner.input(position),
+        };
+        Ok(TensorView::new(&self.program.inputs()[position].ty, bytes))
     }
 
     /// Runs the model once. When all of it is compiled, this allocates nothing.
@@ -105,7 +114,8 @@ impl Instance {
         Ok(times)
     }
 
-    /// Puts the model's state back as it was before the first run. Inputs and outputs stay.
+    /// Puts the model's state back as it was before the first run. Inputs and outputs stay, unless they
+    /// are carried.
     pub fn reset(&mut self) {
         self.runner.reset();
     }
@@ -139,7 +149,11 @@ impl Instance {
     }
 
     fn result<'a>(&'a self, position: usize, info: &'a TensorInfo) -> Result<TensorView<'a>, Error> {
-        if self.has_outputs { Ok(self.runner.output(position, &info.ty)) } else { Err(Error::NotRun) }
+        match self.program.0.carries.of_output(position) {
+            _ if !self.has_outputs => Err(Error::NotRun),
+            Some(variable) => Ok(TensorView::new(&info.ty, self.runner.variable(variable))),
+            None => Ok(self.runner.output(position, &info.ty)),
+        }
     }
 
     fn run_with(&mut self, run: impl FnOnce(&mut Runner) -> Result<(), Error>) -> Result<(), Error> {
@@ -174,7 +188,14 @@ impl Instance {
 
     fn written(&mut self, position: usize) -> &mut [u8] {
         self.unset[position] = false;
-        self.runner.input_mut(position)
+        input_mut(&self.program, &mut self.runner, position)
+    }
+}
+
+fn input_mut<'a>(program: &Program, runner: &'a mut Runner, position: usize) -> &'a mut [u8] {
+    match program.0.carries.of_input(position) {
+        Some(variable) => runner.variable_mut(variable),
+        None => runner.input_mut(position),
     }
 }
 

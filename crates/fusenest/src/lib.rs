@@ -32,6 +32,7 @@
 mod arrays;
 mod builder;
 mod c_source;
+mod carry;
 mod engine;
 mod error;
 mod instance;

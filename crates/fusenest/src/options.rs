@@ -115,6 +115,8 @@ pub struct Options {
     pub(crate) limits: Limits,
     pub(crate) signature: Option<String>,
     pub(crate) input_shapes: Vec<(Key<'static>, Vec<usize>)>,
+    /// Each is an output and an input.
+    pub(crate) carried: Vec<[Key<'static>; 2]>,
     pub(crate) keep_intermediates: bool,
 }
 
@@ -130,6 +132,7 @@ impl Default for Options {
             limits: Limits::default(),
             signature: None,
             input_shapes: Vec::new(),
+            carried: Vec::new(),
             keep_intermediates: false,
         }
     }
@@ -190,6 +193,15 @@ impl Options {
     /// Compiles for another shape of an input. All other shapes follow from the inputs'.
     pub fn input_shape<'k>(mut self, input: impl Into<Key<'k>>, shape: impl Into<Vec<usize>>) -> Self {
         self.input_shapes.push((input.into().into_owned(), shape.into()));
+        self
+    }
+
+    /// Makes an output the next run's input. The two are then one tensor, which is part of the instance's state:
+    /// it starts as zeros, and a run changes it. An update of a part of it leaves the rest untouched.
+    ///
+    /// See also [`Instance::swap_carried`](crate::Instance::swap_carried).
+    pub fn carry<'k>(mut self, output: impl Into<Key<'k>>, input: impl Into<Key<'k>>) -> Self {
+        self.carried.push([output.into().into_owned(), input.into().into_owned()]);
         self
     }
 

@@ -8,6 +8,7 @@ use fusenest_compiler::WeightStore;
 use fusenest_graph::{DType, Graph, Module, Op, ValueId, VariableId};
 use fusenest_prepare::{self as prepare, Settings};
 
+use crate::carry::Carries;
 use crate::engine::Engine;
 use crate::{Error, Instance, Numerics, Options, Report, Signature, Subgraph, TensorInfo, outline, state};
 
@@ -55,6 +56,7 @@ pub(crate) struct Contents {
     pub module: Arc<Module>,
     pub signature: Signature,
     pub variables: Vec<VariableId>,
+    pub carries: Carries,
     intermediates: Vec<TensorInfo>,
     engine: Engine,
 }
@@ -100,16 +102,21 @@ impl Program {
         weights: &WeightStore,
     ) -> Result<Self, Error> {
         let _span = tracing::info_span!("compile", threads = options.threads).entered();
-        let Specialized { module, signature, intermediates } = Specialized::new(source, signature, options)?;
+        let Specialized { mut module, signature, intermediates } =
+            Specialized::new(source, signature, options)?;
+        let carries = Carries::new(&mut module, &signature, &options.carried)?;
         let module = Arc::new(module);
         let (engine, variables) = (Engine::new(&module, options, weights)?, state::used_variables(&module));
-        Ok(Self(Arc::new(Contents { module, signature, variables, intermediates, engine })))
+        Ok(Self(Arc::new(Contents { module, signature, variables, carries, intermediates, engine })))
     }
 
     /// Allocates the inputs, outputs, working memory and state for one stream of runs.
     pub fn instantiate(&self) -> Result<Instance, Error> {
         let _span = tracing::info_span!("instantiate").entered();
-        Ok(Instance::new(self.clone(), self.0.engine.instantiate()?))
+        Ok(Instance::new(
+            self.clone(),
+            self.0.engine.instantiate(&Vec::from_iter(self.0.carries.variables()))?,
+        ))
     }
 
     /// The entry point, with the shapes that it was compiled for.

@@ -4,15 +4,16 @@ use std::collections::BTreeMap;
 
 use fusenest_graph::{Module, Op, Tensor, Variable, VariableId, quoted};
 
+use crate::carry::Identity;
 use crate::{Error, Instance};
 
-/// A copy of a model's variables.
+/// A copy of a model's variables, and of its [carried](crate::Options::carry) tensors.
 ///
 /// It lets a stream go back to an earlier point, and lets the signatures of one model share their
 /// state: save from the instance that ran last, and load into the one that runs next.
 #[derive(Clone, Debug, Default)]
 pub struct State {
-    variables: BTreeMap<VariableId, Tensor>,
+    variables: BTreeMap<Identity, Tensor>,
 }
 
 impl Instance {
@@ -32,7 +33,9 @@ impl Instance {
         for &id in program.variables.iter().filter(|id| is_wanted(&program.module.variables[id.0])) {
             let ty = &program.module.variables[id.0].ty;
             let copy = Tensor::from_slice(ty.clone(), self.runner.variable(id));
-            state.variables.insert(id, copy.ok_or_else(|| Error::out_of_memory(ty.bytes()))?);
+            state
+                .variables
+                .insert(program.carries.identity(id), copy.ok_or_else(|| Error::out_of_memory(ty.bytes()))?);
         }
         Ok(())
     }
@@ -40,7 +43,12 @@ impl Instance {
     /// Sets the variables that `state` holds. It must come from instances of the same model.
     pub fn load_state(&mut self, state: &State) -> Result<(), Error> {
         let program = &self.program.0;
-        let saved = || program.variables.iter().filter_map(|&id| Some((id, state.variables.get(&id)?)));
+        let saved = || {
+            program
+                .variables
+                .iter()
+                .filter_map(|&id| Some((id, state.variables.get(&program.carries.identity(id))?)))
+        };
         for (id, tensor) in saved() {
             let variable = &program.module.variables[id.0];
             let (ty, given) = (&variable.ty, tensor.ty());

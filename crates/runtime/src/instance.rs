@@ -49,21 +49,29 @@ pub struct Instance {
 impl Instance {
     /// Allocates the memory. Threads start when a step first needs them.
     pub fn new(executable: Arc<Executable>) -> Result<Self, LoadError> {
-        let memory = Memory::new(Arc::clone(&executable))?;
-        let resolve = |calls: &Vec<Call>| {
-            let mut chunk = Chunk::default();
-            for call in calls {
-                let addresses = call.arguments.iter().map(|argument| memory.address(argument));
-                chunk.push(executable.function(call.kernel), addresses);
-            }
-            chunk
-        };
-        let chunks = |step: &Step| match step {
-            Step::Kernels { tasks, .. } => tasks.iter().map(resolve).collect(),
-            Step::Host { .. } => Vec::new(),
-        };
-        let steps = executable.plan().steps.iter().map(chunks).collect();
+        Self::with_movable(executable, &[])
+    }
+
+    /// The same, with some interface buffers that [`swap`](Self::swap) need not copy.
+    pub fn with_movable(executable: Arc<Executable>, movable: &[BufferId]) -> Result<Self, LoadError> {
+        let memory = Memory::new(Arc::clone(&executable), movable)?;
+        let steps = resolve(&executable, &memory);
         Ok(Self { pool: Pool::new(executable.threads()), steps, memory, executable })
+    }
+
+    /// Exchanges the contents of each pair's first buffer with those of its second, which is `other`'s.
+    ///
+    /// # Panics
+    ///
+    /// If their sizes differ. Nothing has changed then.
+    pub fn swap(&mut self, other: &mut Self, pairs: &[[BufferId; 2]]) {
+        assert!(pairs.iter().all(|&[ours, theirs]| self.buffer(ours).len() == other.buffer(theirs).len()));
+        for &[ours, theirs] in pairs {
+            self.memory.swap(ours, &mut other.memory, theirs);
+        }
+        for instance in [self, other] {
+            instance.steps = resolve(&instance.executable, &instance.memory);
+        }
     }
 
     /// A buffer's bytes.
@@ -82,6 +90,23 @@ impl Instance {
         Run { all: &executable.plan().steps, steps, team: pool.team(), memory, host, times }
             .controls(&executable.plan().run)
     }
+}
+
+/// The chunks of each step, with their addresses in `memory`.
+fn resolve(executable: &Executable, memory: &Memory) -> Vec<Vec<Chunk>> {
+    let chunk = |calls: &Vec<Call>| {
+        let mut chunk = Chunk::default();
+        for call in calls {
+            let addresses = call.arguments.iter().map(|argument| memory.address(argument));
+            chunk.push(executable.function(call.kernel), addresses);
+        }
+        chunk
+    };
+    let chunks = |step: &Step| match step {
+        Step::Kernels { tasks, .. } => tasks.iter().map(chunk).collect(),
+        Step::Host { .. } => Vec::new(),
+    };
+    executable.plan().steps.iter().map(chunks).collect()
 }
 
 struct Run<'a, H> {

@@ -1,5 +1,6 @@
 //! The memory of one instance.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use fusenest_kernel::{Argument, Buffer, BufferId, Plan, Region};
@@ -7,11 +8,13 @@ use fusenest_kernel::{Argument, Buffer, BufferId, Plan, Region};
 use crate::pages::Pages;
 use crate::{Executable, LoadError};
 
-/// An instance's buffers. Their addresses never change.
+/// An instance's buffers. Only those that are swapped change their addresses.
 pub(crate) struct Memory {
     executable: Arc<Executable>,
     interface: Pages,
     arena: Pages,
+    /// The interface buffers that have pages of their own, in place of their part of `interface`.
+    movable: BTreeMap<BufferId, Pages>,
     /// One for each thread of a run.
     scratch: Vec<Scratch>,
 }
@@ -52,10 +55,13 @@ impl Scratch {
 }
 
 impl Memory {
-    pub fn new(executable: Arc<Executable>) -> Result<Self, LoadError> {
+    pub fn new(executable: Arc<Executable>, movable: &[BufferId]) -> Result<Self, LoadError> {
         let plan = executable.plan();
         let scratch = (0..executable.threads()).map(|_| Scratch::new(plan));
+        let movable = movable.iter().filter(|id| plan.buffers[id.0].region == Region::Interface);
+        let movable = movable.map(|&id| Ok((id, Pages::new(plan.buffers[id.0].bytes)?)));
         Ok(Self {
+            movable: movable.collect::<Result<_, LoadError>>()?,
             interface: Pages::new(plan.interface_bytes)?,
             arena: Pages::new(plan.arena_bytes)?.poisoned(),
             scratch: scratch.collect::<Result<_, _>>()?,
@@ -81,6 +87,9 @@ impl Memory {
 
     /// The first byte of a buffer, as the caller's thread sees it.
     fn start(&self, id: BufferId) -> *mut u8 {
+        if let Some(pages) = self.movable.get(&id) {
+            return pages.start();
+        }
         let buffer = self.place(id);
         let region = match buffer.region {
             Region::Constants => self.executable.plan().constants.bytes().as_ptr().cast_mut(),
@@ -92,10 +101,20 @@ impl Memory {
         region.wrapping_add(buffer.offset)
     }
 
+    /// Exchanges the contents of two buffers of one size. If both are movable they trade their pages, and then
+    /// all addresses that were taken from them are stale.
+    pub fn swap(&mut self, id: BufferId, other: &mut Self, other_id: BufferId) {
+        assert_eq!(self.place(id).bytes, other.place(other_id).bytes);
+        match (self.movable.get_mut(&id), other.movable.get_mut(&other_id)) {
+            (Some(ours), Some(theirs)) => std::mem::swap(ours, theirs),
+            _ => self.buffer_mut(id).swap_with_slice(other.buffer_mut(other_id)),
+        }
+    }
+
     /// A buffer's bytes.
     pub fn buffer(&self, id: BufferId) -> &[u8] {
-        // SAFETY: the verifier has shown that the buffer lies in its region, whose bytes are all
-        // initialized. Kernels run only while the memory is borrowed mutably.
+        // SAFETY: the verifier has shown that the buffer lies in its region, and a movable one fills its
+        // pages. All their bytes are initialized. Kernels run only while the memory is borrowed mutably.
         unsafe { std::slice::from_raw_parts(self.start(id), self.place(id).bytes) }
     }
 

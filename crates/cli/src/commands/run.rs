@@ -2,12 +2,13 @@
 
 use std::io::Write;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use fusenest::{DType, Instance, Program};
 
 use super::summary::Summary;
 use super::{all_tensors, all_views};
 use crate::args::RunArgs;
+use crate::carry;
 use crate::input::Inputs;
 use crate::output::{Folder, Holds, dump_stem, is_dequantized, output_file_name};
 use crate::session::Session;
@@ -15,6 +16,8 @@ use crate::terminal::{self, Stdout};
 
 pub fn run(args: &RunArgs, out: &mut Stdout) -> Result<()> {
     let mut session = Session::load(&args.model)?;
+    let has_carries = !session.carries.is_empty();
+    ensure!(has_carries || args.save_carried.is_none(), "--save-carried needs --carry or --carry-by-name");
     let mut inputs = Inputs::open(&args.inputs, args.sequence, &mut session)?;
     let program = session.compile(args.dump.is_some())?;
     let mut instance = program.instantiate()?;
@@ -37,12 +40,15 @@ pub fn run(args: &RunArgs, out: &mut Stdout) -> Result<()> {
                 progress.suspend(|| summary.print(&instance, item, out).and_then(|()| Ok(out.flush()?)))?;
             }
         }
-        if out.is_closed() && files.is_empty() {
+        if out.is_closed() && files.is_empty() && args.save_carried.is_none() {
             break;
         }
         progress.inc(1);
     }
     progress.finish_and_clear();
+    if let Some(path) = &args.save_carried {
+        carry::save(&instance, &session.carries, path).with_context(|| format!("cannot write {path:?}"))?;
+    }
     files.commit()
 }
 

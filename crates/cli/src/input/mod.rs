@@ -27,6 +27,9 @@ const MAX_EMPTY_ITEMS: usize = 1 << 20;
 
 /// A source that has been checked against its input.
 struct Feed {
+    position: usize,
+    /// Whether it gives only the first contents of its input, and so is no sequence.
+    is_carried: bool,
     /// Names the file and the input, for messages.
     context: String,
     array: Array,
@@ -44,7 +47,7 @@ pub struct Inputs {
 impl Inputs {
     /// Opens the files of `--input`, and gives the session their sizes for its dynamic axes.
     pub fn open(args: &InputArgs, sequence: bool, session: &mut Session) -> Result<Self> {
-        Self::from_sources(assign(args, session), args, sequence, session)
+        Self::from_slots(assign(args, session), args, sequence, session)
     }
 
     /// Likewise, from one source for each input. A fault of the model is told before one of the sources.
@@ -54,17 +57,35 @@ impl Inputs {
         sequence: bool,
         session: &mut Session,
     ) -> Result<Self> {
+        Self::from_slots(sources.map(|all| all.into_iter().map(Some).collect()), args, sequence, session)
+    }
+
+    /// Only a carried input may lack its source.
+    fn from_slots(
+        sources: Result<Vec<Option<Source>>>,
+        args: &InputArgs,
+        sequence: bool,
+        session: &mut Session,
+    ) -> Result<Self> {
         let checked = sources.and_then(|sources| Self::check(sources, args, sequence, session));
         let inputs = checked.map_err(|error| session.own_fault().unwrap_or(error))?;
-        for (input, feed) in session.inputs.iter_mut().zip(&inputs.feeds) {
-            input.ty.shape.clone_from(&feed.shape);
+        for feed in &inputs.feeds {
+            session.inputs[feed.position].ty.shape.clone_from(&feed.shape);
         }
         Ok(inputs)
     }
 
-    fn check(sources: Vec<Source>, args: &InputArgs, sequence: bool, session: &Session) -> Result<Self> {
+    fn check(
+        sources: Vec<Option<Source>>,
+        args: &InputArgs,
+        sequence: bool,
+        session: &Session,
+    ) -> Result<Self> {
         let mut feeds = Vec::new();
         for (position, (source, input)) in sources.into_iter().zip(&session.inputs).enumerate() {
+            let Some(source) = source else { continue };
+            let is_carried = session.is_carried(position);
+            let sequence = sequence && !is_carried;
             let context = format!("{}, for {}", source.path, terminal::port("input", position, input));
             let (array, reading) = read_as(source.contents, position, args, sequence, session)
                 .with_context(|| context.clone())?;
@@ -73,7 +94,7 @@ impl Inputs {
                 .and_then(|item| shape::fit(item, input))
                 .with_context(|| shape::misfit(&array.shape, input, sequence))
                 .with_context(|| context.clone())?;
-            feeds.push(Feed { context, array, reading, shape });
+            feeds.push(Feed { position, is_carried, context, array, reading, shape });
         }
         let items = sequence.then(|| sequence_length(&feeds)).transpose()?;
         Ok(Self { feeds, items })
@@ -81,15 +102,18 @@ impl Inputs {
 
     /// Sets all inputs for the next run.
     pub fn feed(&mut self, instance: &mut Instance) -> Result<()> {
-        for (position, feed) in self.feeds.iter_mut().enumerate() {
-            feed.reading.copy(&mut feed.array, instance, position).with_context(|| feed.context.clone())?;
+        for feed in &mut self.feeds {
+            feed.reading
+                .copy(&mut feed.array, instance, feed.position)
+                .with_context(|| feed.context.clone())?;
         }
+        self.feeds.retain(|feed| !feed.is_carried);
         Ok(())
     }
 }
 
 /// Finds the source of each input. Those without a name take the free inputs in order.
-fn assign(args: &InputArgs, session: &Session) -> Result<Vec<Source>> {
+fn assign(args: &InputArgs, session: &Session) -> Result<Vec<Option<Source>>> {
     let inputs = &session.inputs;
     let mut slots: Vec<Option<Source>> = inputs.iter().map(|_| None).collect();
     let (mut unnamed, mut is_stdin_taken) = (Vec::new(), false);
@@ -114,10 +138,16 @@ fn assign(args: &InputArgs, session: &Session) -> Result<Vec<Source>> {
     }
     let given = slots.iter().flatten().count() + unnamed.len();
     ensure!(given <= inputs.len(), "the model has {}, but got {given}", plural(inputs.len(), "input"));
-    for (slot, source) in slots.iter_mut().filter(|slot| slot.is_none()).zip(unnamed) {
-        *slot = Some(source);
+    // Carried inputs are passed over, unless there is a source for every input.
+    let skips = |position: usize| given < inputs.len() && session.is_carried(position);
+    let free =
+        Vec::from_iter((0..inputs.len()).filter(|&position| slots[position].is_none() && !skips(position)));
+    ensure!(unnamed.len() <= free.len(), "give a carried input by its name, as --input NAME=FILE");
+    for (position, source) in free.into_iter().zip(unnamed) {
+        slots[position] = Some(source);
     }
-    let missing = (0..inputs.len()).filter(|&position| slots[position].is_none());
+    let missing =
+        (0..inputs.len()).filter(|&position| slots[position].is_none() && !session.is_carried(position));
     let missing: Vec<_> =
         missing.map(|i| format!("{}: {}", terminal::port("input", i, &inputs[i]), inputs[i].ty)).collect();
     ensure!(
@@ -126,7 +156,7 @@ fn assign(args: &InputArgs, session: &Session) -> Result<Vec<Source>> {
         some_of(missing.into_iter(), 4),
         plural(inputs.len(), "input")
     );
-    Ok(slots.into_iter().flatten().collect())
+    Ok(slots)
 }
 
 /// Splits `NAME=FILE`. Both parts may hold `=` themselves.
@@ -177,6 +207,7 @@ fn read_as(
 }
 
 fn sequence_length(feeds: &[Feed]) -> Result<usize> {
+    let feeds = Vec::from_iter(feeds.iter().filter(|feed| !feed.is_carried));
     let first = feeds.first().context("--sequence needs a model with inputs")?;
     let items = first.array.shape[0];
     if let Some(other) = feeds.iter().find(|feed| feed.array.shape[0] != items) {

@@ -3,6 +3,7 @@
 mod bench;
 mod build;
 mod bundles;
+mod carry;
 mod compare;
 mod habits;
 mod inputs;
@@ -23,7 +24,7 @@ impl Sandbox {
     fn new() -> Self {
         let (sandbox, root) =
             (Self(TempDir::new().unwrap()), Path::new(env!("CARGO_MANIFEST_DIR")).join("../.."));
-        for folder in ["tests/models", "examples/digits"] {
+        for folder in ["tests/models", "examples/digits", "examples/echo"] {
             for entry in fs::read_dir(root.join(folder)).unwrap().map(Result::unwrap) {
                 fs::copy(entry.path(), sandbox.0.path().join(entry.file_name())).unwrap();
             }

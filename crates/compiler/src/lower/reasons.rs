@@ -32,6 +32,8 @@ pub enum Unfused {
     Reduced,
     #[error("its consumer needs it in memory")]
     Addressed,
+    #[error("what it reads is about to be overwritten")]
+    Overwritten,
     #[error("its consumer is not a loop nest")]
     Passed,
 }

@@ -87,7 +87,7 @@ impl Interpreted {
             inputs: inputs.collect::<Result<_, _>>().map_err(|_| Error::out_of_memory(bytes))?,
             outputs: Vec::new(),
             machine: Machine::new(Arc::clone(&self.module), self.limits.clone()).map_err(failure)?,
-            regions: self.regions.iter().map(Compiled::instantiate).collect::<Result<_, _>>()?,
+            regions: self.regions.iter().map(|region| region.instantiate(&[])).collect::<Result<_, _>>()?,
             steps: Arc::clone(&self.steps),
         })
     }

@@ -61,9 +61,10 @@ impl Engine {
         Ok(Self::Interpreted(Interpreted::around(host, compiled, &options.limits)))
     }
 
-    pub fn instantiate(&self) -> Result<Runner, Error> {
+    /// The `movable` variables can be swapped without a copy.
+    pub fn instantiate(&self, movable: &[VariableId]) -> Result<Runner, Error> {
         with_default_float_mode(|| match self {
-            Self::Compiled(engine) => engine.instantiate().map(Runner::Compiled),
+            Self::Compiled(engine) => engine.instantiate(movable).map(Runner::Compiled),
             Self::Interpreted(engine) => engine.instantiate().map(Runner::Interpreted),
         })
     }
@@ -145,5 +146,16 @@ impl Runner {
 
     pub fn variable_mut(&mut self, id: VariableId) -> &mut [u8] {
         either!(self, instance => instance.variable_mut(id))
+    }
+
+    /// Exchanges the contents of each pair's first variable with those of its second, which is `other`'s and has
+    /// the same type.
+    pub fn swap_variables(&mut self, other: &mut Self, pairs: &[[VariableId; 2]]) {
+        if let (Self::Compiled(ours), Self::Compiled(theirs)) = (&mut *self, &mut *other) {
+            return ours.swap_variables(theirs, pairs);
+        }
+        for &[ours, theirs] in pairs {
+            self.variable_mut(ours).swap_with_slice(other.variable_mut(theirs));
+        }
     }
 }

@@ -3,11 +3,12 @@
 use fusenest_graph::op::{Activation, BinaryOp, Comparison};
 use fusenest_graph::{DType, Op, TensorType, ValueId, Variable, VariableId};
 
+use super::indexing::updated;
 use super::{Family, Recipe};
 use crate::data::{ALL, Contents};
 use crate::draft::Draft;
 
-pub const RECIPES: &[Recipe] = &[branch, call, repeat, variable];
+pub const RECIPES: &[Recipe] = &[branch, call, repeat, variable, variable];
 
 const MOST_DEPTH: usize = 2;
 
@@ -28,6 +29,9 @@ fn transform(d: &mut Draft, types: &[TensorType]) -> Option<Vec<ValueId>> {
         let found = d.find(|other| other == ty)?;
         if d.dice.one_in(3) {
             return Some(found);
+        }
+        if d.dice.flip() {
+            return updated(d, found).or(Some(found));
         }
         // Few recipes keep a type as it is.
         let op = if ty.dtype == DType::Bool { BinaryOp::Or } else { BinaryOp::Add { power_of_two: false } };
@@ -104,9 +108,16 @@ fn variable(d: &mut Draft) -> Option<ValueId> {
     let id = VariableId(d.variables.len() - 1 - d.dice.below(d.variables.len().min(2)));
     let types = vec![d.variables[id.0].ty.clone()];
     let previous = d.add(Op::ReadVariable(id), &[], types.clone()).pop();
-    let steps = d.dice.below(3);
+    // An update may be made in place, whatever else reads the old contents or the new.
+    for _ in 0..d.dice.below(3) {
+        let steps = d.dice.below(3);
+        d.grow(&[Family::Core, Family::Elementwise, Family::Movement, Family::Layers], steps);
+        let contents = d.find(|ty| *ty == types[0]).filter(|_| d.dice.flip()).or(previous)?;
+        updated(d, contents);
+    }
+    let steps = d.dice.below(2);
     d.grow(&[Family::Core, Family::Elementwise], steps);
-    let next = if d.dice.flip() { d.exactly(types[0].clone()) } else { d.find(|ty| *ty == types[0])? };
+    let next = if d.dice.one_in(3) { d.exactly(types[0].clone()) } else { d.find(|ty| *ty == types[0])? };
     d.is_exact(next).then_some(())?;
     d.add(Op::AssignVariable(id), &[next], Vec::new());
     previous

@@ -67,7 +67,13 @@ fn scatter(d: &mut Draft) -> Option<ValueId> {
 }
 
 fn update_slice(d: &mut Draft) -> Option<ValueId> {
-    let (x, ty) = d.subject(ALL, 1..=6);
+    let (x, _) = d.subject(ALL, 1..=6);
+    updated(d, x)
+}
+
+/// `x` with a part replaced.
+pub fn updated(d: &mut Draft, x: ValueId) -> Option<ValueId> {
+    let ty = d.ty(x);
     let shape: Shape = ty.shape.iter().map(|&size| part(&mut d.dice, size).1).collect();
     let operands = [x, d.exactly(ty.with_shape(shape)), indices(d, vec![ty.rank()], *ty.shape.iter().max()?)];
     d.apply(Op::UpdateSlice, &operands, ty)

@@ -16,6 +16,7 @@ mod builder;
 mod combine;
 mod constants;
 mod control;
+mod overwrite;
 mod piece;
 mod reduce;
 mod storage;
@@ -28,6 +29,7 @@ pub(super) use constants::Derivation;
 pub(super) use control::Scanned;
 use fusenest_graph::{DType, Origin, geometry};
 use fusenest_kernel::Lane;
+pub(super) use overwrite::Dependency;
 use piece::Piece;
 pub(super) use reduce::{Indexing, Order, Strided, ZeroPoints};
 

@@ -153,17 +153,17 @@ impl ArrayBuilder {
         x.as_strided().filter(|at| at.strides.last() == Some(&1)).unwrap_or_else(|| self.copy(x))
     }
 
+    /// The buffer that holds just `x`, if there is one.
+    pub fn whole_buffer(&self, x: &Array) -> Option<BufferId> {
+        let at = x.as_strided()?;
+        let dense = Strided::dense(at.buffer, &x.shape, x.lane).strides;
+        let is_dense = (0..dense.len()).all(|axis| x.shape[axis] == 1 || at.strides[axis] == dense[axis]);
+        (is_dense && at.offset == 0 && self.buffers[at.buffer].bytes == x.bytes()).then_some(at.buffer)
+    }
+
     /// A buffer that holds just `x`, for the interpreter or a subgraph.
     pub fn buffer_of(&mut self, x: Array) -> BufferId {
-        let is_whole = |at: &Strided| {
-            let dense = Strided::dense(at.buffer, &x.shape, x.lane).strides;
-            let is_dense = (0..dense.len()).all(|axis| x.shape[axis] == 1 || at.strides[axis] == dense[axis]);
-            is_dense && at.offset == 0 && self.buffers[at.buffer].bytes == x.bytes()
-        };
-        match x.as_strided().filter(is_whole) {
-            Some(at) => at.buffer,
-            None => self.materialize(x, Unfused::Passed, Role::Temporary).buffer,
-        }
+        self.whole_buffer(&x).unwrap_or_else(|| self.materialize(x, Unfused::Passed, Role::Temporary).buffer)
     }
 
     /// A dense copy of `x` that nothing else reads, so that it may be written.

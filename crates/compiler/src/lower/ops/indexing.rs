@@ -102,12 +102,13 @@ pub(super) fn slice_at(build: &mut ArrayBuilder, node: &Operation) -> Array {
     x.gather(part, &start_indices(build, node.operand(1), &Vec::from_iter(0..shape.len()), (&x, shape), part))
 }
 
+/// The walk has put the first operand into a buffer that may be overwritten.
 fn update(build: &mut ArrayBuilder, node: &Operation, start: Array, axes: &[usize]) -> Array {
     let shape = &node.result().shape;
-    let copy = build.variable(node.operand(0));
-    let indices = start_indices(build, start, axes, (&copy, shape), &node.types[1].shape);
-    build.scatter(node.operand(1), &copy, &indices);
-    copy.array(shape)
+    let target = build.strided(node.operand(0));
+    let indices = start_indices(build, start, axes, (&target, shape), &node.types[1].shape);
+    build.scatter(node.operand(1), &target, &indices);
+    target.array(shape)
 }
 
 pub(super) fn update_slice(build: &mut ArrayBuilder, node: &Operation) -> Array {

@@ -1,28 +1,30 @@
-//! State and control flow. An array may be computed long after it is made, so none reads a buffer that
-//! is written twice: variables are copied when they are read, and loops work on copies.
+//! State and control flow. An array may be computed long after it is made, so before a buffer is written again,
+//! each array that still reads it is materialized.
 
-use fusenest_graph::{GraphId, Node, Op, TensorType};
+use fusenest_graph::{GraphId, Node, Op, TensorType, VariableId};
 use fusenest_kernel::Lane;
 
-use super::{Walk, dense};
+use super::{Frame, Walk, dense, types};
 use crate::loops::{BufferId, Stmt};
 use crate::lower::array::Array;
 use crate::lower::notes::{Initializer, MeteredLoop};
 
 impl Walk<'_> {
-    pub(super) fn effect(
-        &mut self,
-        node: &Node,
-        mut operands: Vec<Array>,
-        results: &[&TensorType],
-    ) -> Vec<Array> {
+    pub(super) fn effect(&mut self, frame: &mut Frame, mut operands: Vec<Array>) -> Vec<Array> {
+        let node = &frame.graph[frame.now];
+        let results = &types(frame.graph, &node.outputs)[..];
         match node.op {
             Op::ReadVariable(variable) => {
-                let copy = self.build.copy(dense(self.interface.variables[variable.0], results[0]));
-                vec![copy.array(&results[0].shape)]
+                let x = dense(self.interface.variables[variable.0], results[0]);
+                if frame.accesses.reads_in_place(frame.graph, variable, self.is_shared[variable.0], frame.now)
+                {
+                    frame.exposed.insert(variable);
+                    return vec![x];
+                }
+                vec![self.build.copy(x).array(&results[0].shape)]
             }
             Op::AssignVariable(variable) => {
-                self.build.store(operands.swap_remove(0), self.interface.variables[variable.0]);
+                self.assign(frame, variable, operands.swap_remove(0));
                 Vec::new()
             }
             Op::CallOnce(graph) => {
@@ -45,6 +47,21 @@ impl Walk<'_> {
             Op::While { condition, body } => self.repeat(node, [condition, body], operands, results),
             _ => Vec::new(),
         }
+    }
+
+    fn assign(&mut self, frame: &mut Frame, variable: VariableId, x: Array) {
+        let buffer = self.interface.variables[variable.0];
+        if self.build.whole_buffer(&x) == Some(buffer) {
+            return;
+        }
+        // No array reads a variable that was only ever copied.
+        let x = if frame.exposed.contains(&variable) {
+            frame.values.detach_from(&mut self.build, buffer);
+            self.build.detached_from(x, buffer)
+        } else {
+            x
+        };
+        self.build.store(x, buffer);
     }
 
     /// The flag of an initializer, which all of its calls share.
@@ -83,10 +100,12 @@ impl Walk<'_> {
         let (condition, outer_work) = (self.build.temporary_buffer(1), std::mem::take(&mut self.work));
         let test = self.nested(|this| this.graph(test, &carried, &[condition]));
         let body = self.nested(|this| {
-            this.graph(body, &carried, &targets);
+            let own = (0..carried.len()).filter(|&position| changes(position));
+            let own = own.map(|position| (carried[position], graph.outputs[position])).collect();
+            let is_written = this.graph_carrying(body, &carried, &targets, own);
             this.build.set_origin(node.origin);
-            for (position, x) in next.into_iter().enumerate() {
-                if changes(position) {
+            for (position, (x, is_written)) in next.into_iter().zip(is_written).enumerate() {
+                if changes(position) && is_written {
                     this.build.store(x, carried[position]);
                 }
             }

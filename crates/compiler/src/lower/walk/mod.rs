@@ -1,14 +1,18 @@
 //! Lowers a graph node by node. It keeps the array of each value, and tells the builder how that is used.
 
 mod control;
+mod state;
+mod values;
 
 use fusenest_graph::{
-    Graph, GraphId, Limit, Limits, Module, Node, NodeId, OpError, Tensor, TensorType, ValueId,
+    Graph, GraphId, Limit, Limits, Module, Node, NodeId, Op, OpError, Tensor, TensorType, ValueId, VariableId,
 };
 use fusenest_interpreter::evaluate;
 use fusenest_kernel::Target;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
+use self::state::Accesses;
+use self::values::Values;
 use super::array::{Array, ArrayBuilder, lane_of};
 use super::exactness;
 use super::notes::{Fallback, FallbackOperand, Interface, MeteredLoop, Notes};
@@ -29,6 +33,25 @@ struct Walk<'a> {
     /// The work of the operators in the innermost open loop, without that of the loops in it.
     work: u64,
     anything_decides: bool,
+    /// For each variable, whether a graph other than the entry accesses it.
+    is_shared: Vec<bool>,
+}
+
+/// One graph while it is lowered.
+struct Frame<'a> {
+    graph: &'a Graph,
+    values: Values<'a>,
+    accesses: Accesses,
+    /// The node that is being lowered.
+    now: NodeId,
+    /// The buffer that each returned result is computed into.
+    homes: FxHashMap<ValueId, BufferId>,
+    /// In the body of a loop: the inputs that it may overwrite, each with the value that is returned in its place.
+    carried: FxHashMap<BufferId, ValueId>,
+    /// The variables that have been read without a copy.
+    exposed: FxHashSet<VariableId>,
+    /// The buffers from this one on are its own.
+    first_buffer: BufferId,
 }
 
 pub(super) fn lower(
@@ -56,6 +79,7 @@ pub(super) fn lower(
         loops: FxHashMap::default(),
         work: 0,
         anything_decides: exactness::anything_decides(module),
+        is_shared: state::shared_variables(module),
     };
     walk.graph(GraphId(0), &inputs, &outputs);
     let Walk { build, interface, fallbacks, loops, .. } = walk;
@@ -75,118 +99,141 @@ fn dense(buffer: BufferId, ty: &TensorType) -> Array {
     Array::dense(buffer, &ty.shape, lane_of(ty.dtype))
 }
 
-/// How often each result is read or returned. Zero means that it is dead.
-///
-/// A node that becomes the look-up of a chain reads the chain's source, and not its own operands.
-fn readers(graph: &Graph, chains: &[Option<Chain>]) -> Vec<usize> {
-    let mut readers = vec![0; graph.values().len()];
-    for output in &graph.outputs {
-        readers[output.0] += 1;
-    }
-    let mut reads_operands = vec![false; graph.nodes().len()];
-    for (id, node) in graph.nodes().enumerate().rev() {
-        for by in graph.consumers(NodeId(id)).filter(|by| reads_operands[by.node.0]) {
-            readers[graph[by.node].inputs[by.operand].0] += 1;
-        }
-        if is_live(node, &readers) {
-            match &chains[id] {
-                Some(chain) => readers[chain.source.0] += 1,
-                None => reads_operands[id] = true,
-            }
-        }
-    }
-    readers
-}
-
 fn is_live(node: &Node, readers: &[usize]) -> bool {
     !node.op.is_pure() || node.outputs.iter().any(|output| readers[output.0] > 0)
-}
-
-/// The arrays of one graph's values.
-struct Values<'a> {
-    graph: &'a Graph,
-    arrays: Vec<Option<Array>>,
-    /// For each result, the reads that are still to come.
-    readers: Vec<usize>,
-}
-
-impl Values<'_> {
-    /// The array of `value`. Its last reader takes it away.
-    fn read(&mut self, build: &mut ArrayBuilder, value: ValueId) -> Array {
-        if let Some(tensor) = self.graph[value].constant() {
-            return build.constant(tensor);
-        }
-        let mut is_last = false;
-        if self.graph.producer(value).is_some() {
-            self.readers[value.0] -= 1;
-            is_last = self.readers[value.0] == 0;
-        }
-        let array = if is_last { self.arrays[value.0].take() } else { self.arrays[value.0].clone() };
-        array.expect("a value is lowered before it is read")
-    }
 }
 
 impl Walk<'_> {
     /// Lowers a graph that reads and writes these buffers.
     fn graph(&mut self, id: GraphId, inputs: &[BufferId], outputs: &[BufferId]) {
+        self.graph_carrying(id, inputs, outputs, FxHashMap::default());
+    }
+
+    /// The same, but it may overwrite the `carried` inputs. Tells for each output whether it was written: one
+    /// that is in the buffer of its input by the end stays there.
+    fn graph_carrying(
+        &mut self,
+        id: GraphId,
+        inputs: &[BufferId],
+        outputs: &[BufferId],
+        carried: FxHashMap<BufferId, ValueId>,
+    ) -> Vec<bool> {
         let graph = &self.module[id];
         let chains = self.tables.chains(graph);
         let exact = exactness::exact_nodes(self.module, graph, self.anything_decides);
-        let mut values =
-            Values { graph, arrays: vec![None; graph.values().len()], readers: readers(graph, &chains) };
-        // The buffer that each input is in, and that each returned result is computed into.
-        let mut homes = FxHashMap::default();
-        for (&input, &buffer) in graph.inputs().iter().zip(inputs) {
-            values.arrays[input.0] = Some(dense(buffer, &graph[input].ty));
-            homes.insert(input, buffer);
-        }
         let returned = || graph.outputs.iter().copied().zip(outputs.iter().copied());
-        homes.extend(returned().filter(|&(value, _)| graph.producer(value).is_some()));
+        let mut frame = Frame {
+            graph,
+            values: Values::new(graph, &chains),
+            accesses: Accesses::new(graph),
+            now: NodeId(0),
+            homes: returned().filter(|&(value, _)| graph.producer(value).is_some()).collect(),
+            carried,
+            exposed: FxHashSet::default(),
+            first_buffer: self.build.next_buffer(),
+        };
+        for (&input, &buffer) in graph.inputs().iter().zip(inputs) {
+            frame.values.set(&self.build, input, dense(buffer, &graph[input].ty));
+        }
 
-        for ((node, chain), is_exact) in graph.nodes().zip(chains).zip(exact) {
+        for (id, (chain, is_exact)) in chains.into_iter().zip(exact).enumerate() {
             if self.build.check_memory().is_err() {
-                return;
+                return Vec::new();
             }
-            if !is_live(node, &values.readers) {
-                continue;
-            }
-            self.build.set_origin(node.origin);
-            self.work = self.work.saturating_add(work(graph, node));
-            let results = if let Some(Chain { source, table, steps, .. }) = chain {
-                let x = values.read(&mut self.build, source);
-                let mut result = look_up(&mut self.build, x, &table);
-                result.attribute_to(&steps);
-                vec![result]
-            } else {
-                let operands = node.inputs.iter().map(|&input| values.read(&mut self.build, input)).collect();
-                self.node(graph, node, operands, is_exact)
-            };
-            for (&value, mut result) in node.outputs.iter().zip(results) {
-                if result.as_strided().is_none() {
-                    result.attribute_to(&[node.origin]);
-                }
-                values.arrays[value.0] = Some(match homes.get(&value) {
-                    Some(&home) => {
-                        self.build.store(result, home);
-                        dense(home, &graph[value].ty)
-                    }
-                    None => self.build.result(result, values.readers[value.0]),
-                });
+            frame.now = NodeId(id);
+            if is_live(&graph[frame.now], &frame.values.readers) {
+                self.step(&mut frame, chain, is_exact);
             }
         }
-        for (value, buffer) in returned() {
-            if homes.get(&value) != Some(&buffer) {
-                let array = values.read(&mut self.build, value);
-                self.build.store(array, buffer);
+        let finish = |(position, (value, buffer))| {
+            let x = frame.values.read(&mut self.build, value);
+            let place = self.build.whole_buffer(&x);
+            let stays = place.is_some_and(|place| {
+                inputs.get(position) == Some(&place) && frame.carried.contains_key(&place)
+            });
+            if !stays && place != Some(buffer) {
+                self.build.store(x, buffer);
             }
+            !stays
+        };
+        returned().enumerate().map(finish).collect()
+    }
+
+    /// Lowers the frame's current node, or the `chain` that ends in it.
+    fn step(&mut self, frame: &mut Frame, chain: Option<Chain>, is_exact: bool) {
+        let (graph, node) = (frame.graph, &frame.graph[frame.now]);
+        self.build.set_origin(node.origin);
+        self.work = self.work.saturating_add(work(graph, node));
+        let results = if let Some(Chain { source, table, steps, .. }) = chain {
+            let x = frame.values.read(&mut self.build, source);
+            let mut result = look_up(&mut self.build, x, &table);
+            result.attribute_to(&steps);
+            vec![result]
+        } else {
+            let operands =
+                node.inputs.iter().map(|&input| frame.values.read(&mut self.build, input)).collect();
+            match node.op {
+                Op::UpdateSlice | Op::UpdateAt { .. } => {
+                    let operands = self.ready_to_update(frame, operands);
+                    self.node(graph, node, operands, is_exact)
+                }
+                _ if node.op.is_pure() => self.node(graph, node, operands, is_exact),
+                _ => self.effect(frame, operands),
+            }
+        };
+        for (&value, mut result) in node.outputs.iter().zip(results) {
+            if result.as_strided().is_none() {
+                result.attribute_to(&[node.origin]);
+            }
+            let place = self.build.whole_buffer(&result);
+            let result = match frame.homes.get(&value) {
+                Some(&home) if place == Some(home) => result,
+                Some(_) if place.is_some_and(|place| frame.carried.get(&place) == Some(&value)) => result,
+                Some(&home) => {
+                    self.build.store(result, home);
+                    dense(home, &graph[value].ty)
+                }
+                None => self.build.result(result, frame.values.readers[value.0]),
+            };
+            frame.values.set(&self.build, value, result);
+        }
+    }
+
+    /// The operands of an update, with the first in a buffer that the update may overwrite. That is the one which
+    /// it is in already if this graph owns that, and else the result's home or a new one.
+    fn ready_to_update(&mut self, frame: &mut Frame, mut operands: Vec<Array>) -> Vec<Array> {
+        let (x, node) = (operands.remove(0), &frame.graph[frame.now]);
+        let owned = self.build.whole_buffer(&x).filter(|&buffer| self.may_overwrite(frame, buffer));
+        let target = match owned {
+            // A later reader would need a copy of its own.
+            Some(buffer) if frame.values.readers[node.inputs[0].0] == 0 => {
+                frame.values.detach_from(&mut self.build, buffer);
+                operands =
+                    operands.into_iter().map(|other| self.build.detached_from(other, buffer)).collect();
+                buffer
+            }
+            _ => {
+                let home = frame.homes.get(&node.outputs[0]).copied();
+                let buffer = home.unwrap_or_else(|| self.build.temporary_buffer(x.bytes()));
+                self.build.store(x, buffer);
+                buffer
+            }
+        };
+        operands.insert(0, dense(target, &frame.graph[node.inputs[0]].ty));
+        operands
+    }
+
+    /// Whether nothing outside of the frame's values needs the contents of `buffer` any longer.
+    fn may_overwrite(&self, frame: &Frame, buffer: BufferId) -> bool {
+        match self.interface.variables.binary_search(&buffer) {
+            Ok(variable) => frame.accesses.is_dead(VariableId(variable), self.is_shared[variable], frame.now),
+            Err(_) if buffer >= frame.first_buffer => self.build.is_temporary(buffer),
+            Err(_) => frame.carried.contains_key(&buffer),
         }
     }
 
     fn node(&mut self, graph: &Graph, node: &Node, operands: Vec<Array>, is_exact: bool) -> Vec<Array> {
         let results = types(graph, &node.outputs);
-        if !node.op.is_pure() {
-            return self.effect(node, operands, &results);
-        }
         if results.iter().all(|ty| ty.elements() == 0) {
             return results.iter().map(|ty| Array::empty(&ty.shape, lane_of(ty.dtype))).collect();
         }

@@ -4,7 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fusenest_compiler::{FallbackOperand, MeteredLoop};
-use fusenest_graph::{Limit, OpError, Tensor, ValueId, VariableId};
+use fusenest_graph::quant::is_quantized;
+use fusenest_graph::{Limit, OpError, Tensor, ValueId, Variable, VariableId};
 use fusenest_interpreter::evaluate;
 use fusenest_kernel::{BufferId, Fault, Step};
 use fusenest_runtime::{Buffers, Host, Instance, RunError};
@@ -12,29 +13,31 @@ use fusenest_runtime::{Buffers, Host, Instance, RunError};
 use super::{Shared, not_loaded};
 use crate::Error;
 
-/// One instance's buffers. Each is aligned to 64 bytes, starts as zeros and never moves.
+/// One instance's buffers. Each is aligned to 64 bytes and starts as zeros.
 pub(crate) struct CompiledInstance {
     shared: Arc<Shared>,
     instance: Instance,
-    /// If a run can fail: the state before it, so that a failed one changes nothing.
+    /// The state that is at risk, as it was before the run, so that a failed one changes nothing.
     saved: Vec<(BufferId, Vec<u8>)>,
 }
 
 impl CompiledInstance {
-    pub(super) fn new(shared: Arc<Shared>) -> Result<Self, Error> {
-        let instance = Instance::new(Arc::clone(&shared.executable)).map_err(not_loaded)?;
-        let (interface, notes) = (&shared.interface, &shared.notes);
-        let can_fail = !(notes.fallbacks.is_empty() && notes.fallible.is_empty() && notes.loops.is_empty());
-        let state =
-            interface.variables.iter().copied().chain(interface.initializers.iter().map(|each| each.has_run));
+    pub(super) fn new(shared: Arc<Shared>, movable: &[VariableId]) -> Result<Self, Error> {
+        let movable = Vec::from_iter(movable.iter().map(|id| shared.interface.variables[id.0]));
+        let mut instance =
+            Instance::with_movable(Arc::clone(&shared.executable), &movable).map_err(not_loaded)?;
         let room = |buffer: BufferId| {
             let (mut copy, bytes) = (Vec::new(), instance.buffer(buffer).len());
             copy.try_reserve_exact(bytes).map(|()| (buffer, copy)).map_err(|_| Error::out_of_memory(bytes))
         };
-        let saved = state.filter(|_| can_fail).map(room).collect::<Result<_, _>>()?;
-        let mut new = Self { shared, instance, saved };
-        new.reset();
-        Ok(new)
+        let saved = shared.at_risk.iter().copied().map(room).collect::<Result<_, _>>()?;
+        // Pages of zeros take no memory until they are written.
+        for (&buffer, variable) in shared.interface.variables.iter().zip(&shared.module.variables) {
+            if variable.initial.is_some() || variable.ty.zero_point() != 0 {
+                initialize(variable, instance.buffer_mut(buffer));
+            }
+        }
+        Ok(Self { shared, instance, saved })
     }
 
     pub fn input(&self, position: usize) -> &[u8] {
@@ -95,8 +98,8 @@ impl CompiledInstance {
     }
 
     pub fn reset(&mut self) {
-        for (&buffer, initial) in self.shared.interface.variables.iter().zip(&self.shared.initial) {
-            self.instance.buffer_mut(buffer).copy_from_slice(initial.bytes());
+        for (&buffer, variable) in self.shared.interface.variables.iter().zip(&self.shared.module.variables) {
+            initialize(variable, self.instance.buffer_mut(buffer));
         }
         for initializer in &self.shared.interface.initializers {
             self.instance.buffer_mut(initializer.has_run).fill(0);
@@ -109,6 +112,24 @@ impl CompiledInstance {
 
     pub fn variable_mut(&mut self, id: VariableId) -> &mut [u8] {
         self.instance.buffer_mut(self.shared.interface.variables[id.0])
+    }
+
+    pub fn swap_variables(&mut self, other: &mut Self, pairs: &[[VariableId; 2]]) {
+        let (ours, theirs) = (&self.shared.interface.variables, &other.shared.interface.variables);
+        let pairs = Vec::from_iter(pairs.iter().map(|[own, partner]| [ours[own.0], theirs[partner.0]]));
+        self.instance.swap(&mut other.instance, &pairs);
+    }
+}
+
+/// Writes a variable's contents after a reset.
+fn initialize(variable: &Variable, bytes: &mut [u8]) {
+    match &variable.initial {
+        Some(initial) => bytes.copy_from_slice(initial.bytes()),
+        None if is_quantized(&variable.ty) => {
+            let zero = &variable.ty.zero_point().to_le_bytes()[..variable.ty.dtype.size()];
+            bytes.chunks_exact_mut(zero.len()).for_each(|element| element.copy_from_slice(zero));
+        }
+        None => bytes.fill(0),
     }
 }
 

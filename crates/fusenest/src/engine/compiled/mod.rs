@@ -1,6 +1,7 @@
 //! Compiles a module to machine code.
 
 mod instance;
+mod rollback;
 
 use std::collections::HashSet;
 use std::fmt::Display;
@@ -8,9 +9,8 @@ use std::sync::Arc;
 
 use fusenest_codegen::{Emitter, Image};
 use fusenest_compiler::{Compilation, CompileError, Interface, Notes, Settings, StepInfo, WeightStore};
-use fusenest_graph::{Module, Origin, Tensor};
-use fusenest_interpreter::initial_contents;
-use fusenest_kernel::Step as PlanStep;
+use fusenest_graph::{Module, Origin, VariableId};
+use fusenest_kernel::{BufferId, Step as PlanStep};
 use fusenest_runtime::{Executable, LoadError, host_machine};
 
 pub(crate) use self::instance::{CompiledInstance, Spent};
@@ -30,8 +30,8 @@ struct Shared {
     steps: Vec<StepInfo>,
     interface: Interface,
     notes: Notes,
-    /// Each variable after a reset.
-    initial: Vec<Tensor>,
+    /// The state that a run may change and then fail.
+    at_risk: Vec<BufferId>,
     /// The work of all steps, each taken once.
     work: u64,
 }
@@ -55,8 +55,7 @@ impl Compiled {
         }
         let image = Image::new(plan, machine, options.threads).map_err(unsupported)?;
         let executable = Arc::new(Executable::new(image, options.threads).map_err(not_loaded)?);
-        let initial = module.variables.iter().map(initial_contents).collect::<Result<_, _>>();
-        let initial = initial.map_err(|cause| Error::in_model(&cause, &cause))?;
+        let at_risk = rollback::at_risk(executable.plan(), &steps, &interface, &notes);
         let work = steps.iter().map(|step| step.products + step.bytes).fold(0, u64::saturating_add);
         let shared = Shared {
             executable,
@@ -65,14 +64,14 @@ impl Compiled {
             steps,
             interface,
             notes,
-            initial,
+            at_risk,
             work,
         };
         Ok(Self { report: shared.report(), shared: Arc::new(shared) })
     }
 
-    pub fn instantiate(&self) -> Result<CompiledInstance, Error> {
-        CompiledInstance::new(Arc::clone(&self.shared))
+    pub fn instantiate(&self, movable: &[VariableId]) -> Result<CompiledInstance, Error> {
+        CompiledInstance::new(Arc::clone(&self.shared), movable)
     }
 
     pub fn report(&self) -> &Report {
