@@ -6,7 +6,6 @@ use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use flate2::bufread::DeflateDecoder;
 use fusenest::Attachment;
 
 /// No more of a label file is read.
@@ -39,8 +38,7 @@ impl LabelFile {
     }
 
     pub fn unpack(file: &Attachment) -> Option<Self> {
-        let stored = &file.bytes[..];
-        if file.deflated { Self::read(DeflateDecoder::new(stored)) } else { Self::read(stored) }.ok()
+        Self::read(file.reader()).ok()
     }
 
     fn read(reader: impl Read) -> std::io::Result<Self> {

@@ -5,6 +5,7 @@ use std::io::Read;
 use std::path::Path;
 use std::sync::Arc;
 
+use flate2::bufread::DeflateDecoder;
 use fusenest_compiler::WeightStore;
 use fusenest_graph::{GraphId, Limit, Limits, Module, SharedBytes, quoted};
 use fusenest_runtime::with_default_float_mode;
@@ -48,6 +49,16 @@ pub struct Attachment {
     pub bytes: Vec<u8>,
     /// Whether the bytes are compressed, as a raw DEFLATE stream.
     pub deflated: bool,
+}
+
+impl Attachment {
+    /// Reads the contents, decompressed. They may be a thousand times as large as `bytes`.
+    pub fn reader(&self) -> impl Read {
+        let stored = &self.bytes[..];
+        let reader: Box<dyn Read> =
+            if self.deflated { Box::new(DeflateDecoder::new(stored)) } else { Box::new(stored) };
+        reader
+    }
 }
 
 impl Model {
