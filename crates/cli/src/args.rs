@@ -163,7 +163,7 @@ The C is plain C99 with no heap and no writable globals. NAME.h tells how to cal
 Examples:
   fusenest build model.tflite --numerics micro --output-dir firmware
   fusenest build model.tflite --name wake_word --shape 0=1x49x40 --output-dir firmware --json")]
-#[command(mut_arg("backend", hidden), mut_arg("threads", hidden), mut_arg("isa", hidden))]
+#[command(mut_args = hide_flags_of_running)]
 pub struct BuildArgs {
     /// Write NAME.c and NAME.h into DIR
     #[arg(short, long, value_name = "DIR", value_hint = ValueHint::DirPath)]
@@ -178,8 +178,9 @@ pub struct BuildArgs {
     pub model: ModelArgs,
 }
 
-fn hidden(flag: clap::Arg) -> clap::Arg {
-    flag.hide(true)
+fn hide_flags_of_running(flag: clap::Arg) -> clap::Arg {
+    let is_hidden = ["backend", "threads", "isa"].contains(&flag.get_id().as_str());
+    flag.hide(is_hidden)
 }
 
 #[derive(Args)]
