@@ -95,6 +95,8 @@ pub(crate) struct Chunking {
     pub cycles_each: f64,
     /// What every thread has to read, whichever chunks it takes.
     pub common_bytes: usize,
+    /// The results that lie in rows of which other chunks write a part. Whoever reads a row fetches those.
+    pub interleaved_bytes: usize,
     /// The loops around the one that is cut.
     pub outer_loops: usize,
 }
@@ -238,7 +240,10 @@ impl CostModel<'_> {
     pub fn makespan(self, chunking: Chunking) -> f64 {
         let first_read = chunking.common_bytes as f64 * EXPOSED_FETCH * self.0.costs.distant_byte;
         let team = |threads: usize| {
-            (chunking.count.div_ceil(threads) as f64 + STRAGGLE) * chunking.cycles_each + first_read
+            let foreign = (chunking.interleaved_bytes / threads * (threads - 1) / threads) as f64;
+            (chunking.count.div_ceil(threads) as f64 + STRAGGLE) * chunking.cycles_each
+                + first_read
+                + foreign * self.0.costs.distant_byte
         };
         TYPICAL_TEAMS.map(team).iter().sum::<f64>() * (1.0 + INTERLEAVING_SHARE * chunking.outer_loops as f64)
     }

@@ -119,7 +119,7 @@ fn chunk_size(root: &Summary, dim: usize, count: usize) -> usize {
     even.next_multiple_of(unit).next_multiple_of(root.alignments[dim])
 }
 
-fn makespan(stages: &Stages, &Candidate { dim, size, .. }: &Candidate, costs: CostModel) -> f64 {
+fn makespan(stages: &Stages, &Candidate { dim, size, sharing }: &Candidate, costs: CostModel) -> f64 {
     let (root, whole) = (stages.root(), stages.root().whole());
     let count = whole[dim].len().div_ceil(size);
     // One from the middle has a halo on both sides.
@@ -134,6 +134,7 @@ fn makespan(stages: &Stages, &Candidate { dim, size, .. }: &Candidate, costs: Co
         count,
         cycles_each: stages.cycles(&chunk) + data as f64 * costs.refetch(data),
         common_bytes: common_weights.sum::<usize>() + data,
+        interleaved_bytes: if sharing == Sharing::Stretches { 0 } else { root.written_bytes(&whole) },
         outer_loops: dim,
     })
 }
