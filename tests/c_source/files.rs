@@ -2,14 +2,26 @@
 
 use std::process::Command;
 
-use fusenest::{Error, Limits, Model, Options};
+use fusenest::{Backend, CSource, Error, Limits, Model, Options};
 use fusenest_testing::c_source::{Core, output};
+use fusenest_testing::{Case, Dice, Family};
 use tempfile::TempDir;
 
 use crate::digits;
 
 fn model(name: &str) -> Model {
     Model::load(format!("tests/models/{name}.tflite")).unwrap()
+}
+
+/// What a program with this `main` writes. It must succeed.
+fn run_on_host(source: &CSource, main: &str) -> Vec<u8> {
+    let folder = TempDir::new().unwrap();
+    source.write_to(&folder).unwrap();
+    std::fs::write(folder.path().join("main.c"), format!("#include <stdio.h>\n#include \"net.h\"\n{main}\n"))
+        .unwrap();
+    output(Core::Host.compiler(folder.path()).args(["-std=c99", "main.c", "net.c", "-lm", "-o", "program"]))
+        .unwrap();
+    output(&mut Command::new(folder.path().join("program"))).unwrap()
 }
 
 #[test]
@@ -54,23 +66,15 @@ fn an_8_bit_network_has_no_floats_and_uses_the_cores_products() {
 #[test]
 fn names_from_a_model_stay_text() {
     let model = model("hostile_names");
-    let (source, folder) = (model.to_c("net", &Options::default()).unwrap(), TempDir::new().unwrap());
+    let source = model.to_c("net", &Options::default()).unwrap();
     assert!(source.header.is_ascii() && source.code.is_ascii());
-    source.write_to(&folder).unwrap();
-    let main = "#include <stdio.h>\n#include \"net.h\"\nint main(void) { return !fwrite(NET_INPUT_0_NAME, sizeof NET_INPUT_0_NAME - 1, 1, stdout); }\n";
-    std::fs::write(folder.path().join("main.c"), main).unwrap();
-    output(Core::Host.compiler(folder.path()).args(["-std=c99", "main.c", "net.c", "-lm", "-o", "program"]))
-        .unwrap();
-    let printed = output(&mut Command::new(folder.path().join("program"))).unwrap();
-    assert_eq!(printed, model.main().inputs()[0].label().as_bytes());
+    let main = "int main(void) { return !fwrite(NET_INPUT_0_NAME, sizeof NET_INPUT_0_NAME - 1, 1, stdout); }";
+    assert_eq!(run_on_host(&source, main), model.main().inputs()[0].label().as_bytes());
 }
 
 #[test]
 fn an_index_out_of_range_is_a_code() {
-    let folder = TempDir::new().unwrap();
-    model("lookup").to_c("net", &Options::default()).unwrap().write_to(&folder).unwrap();
-    let main = "#include \"net.h\"
-        static int64_t arena[NET_ARENA_BYTES] __attribute__((aligned(16)));
+    let main = "static int32_t arena[NET_ARENA_BYTES] __attribute__((aligned(16)));
         static int run(int32_t last) {
           int32_t *indices = (int32_t *)net_input(arena, 0);
           indices[0] = indices[1] = indices[2] = 0, indices[3] = last;
@@ -80,10 +84,8 @@ fn an_index_out_of_range_is_a_code() {
           net_reset(arena);
           return run(3) != NET_INDEX_OUT_OF_RANGE || run(-1) != NET_INDEX_OUT_OF_RANGE || run(2) != NET_OK
             || ((const int32_t *)net_output(arena, 0))[3] != 30 || net_input(arena, 1) || net_output(arena, -1);
-        }\n";
-    std::fs::write(folder.path().join("main.c"), main).unwrap();
-    output(Core::Host.compiler(folder.path()).args(["main.c", "net.c", "-o", "program"])).unwrap();
-    output(&mut Command::new(folder.path().join("program"))).unwrap();
+        }";
+    run_on_host(&model("lookup").to_c("net", &Options::default()).unwrap(), main);
 }
 
 #[test]
@@ -98,4 +100,27 @@ fn what_cannot_be_c_is_refused() {
     let large = Options::default().limits(limits).input_shape(0, [1 << 16, 8, 8, 1]);
     let digits = Model::load("examples/digits/digits.tflite").unwrap();
     assert!(matches!(digits.to_c("net", &large), Err(Error::Limit(_))));
+}
+
+#[test]
+fn a_loop_that_passes_the_limit_is_a_code() {
+    let interpreter = Options::default().backend(Backend::Interpreter);
+    let mut limits = Limits::default();
+    limits.loop_iterations = 0;
+    // A graph that runs on zeros, but not without iterating.
+    let runs = |model: &Model, options: Options| {
+        let mut instance = model.compile(&options).unwrap().instantiate().unwrap();
+        (0..model.main().inputs().len()).for_each(|index| instance.input_bytes_mut(index).unwrap().fill(0));
+        instance.run().is_ok()
+    };
+    let source = (0..200).find_map(|seed| {
+        let model = Model::from_module(Case::draw(Dice::from_seed(seed), &[Family::Control]).module).unwrap();
+        let source = model.to_c("net", &Options::default().limits(limits.clone())).ok()?;
+        let iterates =
+            runs(&model, interpreter.clone()) && !runs(&model, interpreter.clone().limits(limits.clone()));
+        iterates.then_some(source)
+    });
+    let main = "static int64_t arena[NET_ARENA_BYTES] __attribute__((aligned(16)));
+        int main(void) { net_reset(arena); return net_run(arena) != NET_TOO_MANY_ITERATIONS; }";
+    run_on_host(&source.unwrap(), main);
 }

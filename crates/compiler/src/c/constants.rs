@@ -25,7 +25,9 @@ impl Constants {
 
     /// The array that holds `buffer` as `lane`, if it is a constant. Floats are held as their bits.
     pub fn name(&mut self, buffer: BufferId, lane: Lane) -> Option<String> {
-        self.buffers.contents(buffer)?;
+        if !self.buffers.is_constant(buffer) {
+            return None;
+        }
         let key = (buffer, if lane.is_float() { unsigned(lane) } else { lane });
         let position = *self.positions.entry(key).or_insert(self.used.len());
         if position == self.used.len() {

@@ -79,6 +79,10 @@ fn element_type(dtype: DType) -> &'static str {
     match dtype {
         DType::F32 => "float",
         DType::F16 => "uint16_t /* the bits of a float16 */",
+        DType::BF16 => "uint16_t /* the bits of a bfloat16 */",
+        DType::F64 => "double",
+        DType::Complex64 => "uint64_t /* the bits of a real and an imaginary float */",
+        DType::U16 => "uint16_t",
         DType::I8 => "int8_t",
         DType::I16 => "int16_t",
         DType::I32 => "int32_t",

@@ -50,8 +50,8 @@
 #endif
 
 //: FUSENEST_KEEP
-/* Finishes a sum here. GCC would start more loads than it has registers for. */
-#if defined(__GNUC__) && defined(__thumb__) && !defined(__clang__)
+/* Finishes a sum here. A compiler would start more loads than it has registers for. */
+#if defined(__GNUC__) && defined(__thumb__)
 #define FUSENEST_KEEP(sum) __asm__ volatile("" : "+r"(sum))
 #else
 #define FUSENEST_KEEP(sum) (void)0
@@ -231,7 +231,7 @@ FUSENEST_INLINE quad load_quad(const int8_t *from) {
   quad halves;
   int8x4_t bytes;
   FUSENEST_COPY(&bytes, from, 4);
-#if defined(__GNUC__) && !defined(__clang__)
+#ifdef __GNUC__
   /* GCC has no intrinsic that rotates and extends. Being volatile also keeps the loads in order. */
   __asm__ volatile("sxtb16 %0, %1, ror #8" : "=r"(halves.odd) : "r"(bytes));
 #else

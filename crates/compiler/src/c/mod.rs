@@ -125,8 +125,7 @@ pub fn compile(module: &Module, settings: &Settings) -> Result<Source, Error> {
     }
     debug_span!("verify_loops").in_scope(|| program.verify()).map_err(CompileError::Internal)?;
     program.buffers.all.iter().try_for_each(|buffer| check(buffer.bytes))?;
-    let stored =
-        (0..program.buffers.all.len()).filter(|&id| program.buffers.contents(BufferId(id)).is_none());
+    let stored = (0..program.buffers.all.len()).filter(|&id| !program.buffers.is_constant(BufferId(id)));
     let stored = stored.count();
     if stored > memory::MAX_BUFFERS {
         return Err(Error::TooManyBuffers(stored));

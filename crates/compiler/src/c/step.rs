@@ -83,7 +83,7 @@ impl Frame<'_> {
         let target = part.store().buffer;
         let mut sizes = BTreeMap::new();
         for (access, lane) in part.body.accesses_mut() {
-            if self.unit.constants.buffers.contents(access.buffer).is_none() {
+            if !self.unit.constants.buffers.is_constant(access.buffer) {
                 sizes.insert(access.buffer, lane.size() as i64);
             }
         }

@@ -17,6 +17,8 @@ const MAX_COPIES: usize = 256;
 /// Where a copy puts each element of a dense buffer.
 struct Embedding {
     source: BufferId,
+    /// The bytes in an element. Unpacked weights are written as words, and read as bytes.
+    size: usize,
     /// The copy's loops, which are the source's axes.
     extents: Vec<usize>,
     store: Access,
@@ -68,8 +70,13 @@ fn forward(program: &mut Program, source: BufferId, target: BufferId) -> bool {
     let parts = Vec::from_iter(program.nests().into_iter().flat_map(|nest| &nest.parts));
     let Some(embedding) = parts.iter().find_map(|part| embedding_of(part)) else { return false };
     let follows = |part: &Part| {
-        let mut own = part.body.accesses().filter(|access| access.buffer == source);
-        own.all(|access| embedding.moved(access, &part.extents, part.body.inner_extents()).is_some())
+        part.body.terms().iter().all(|term| match term.node.access() {
+            Some(access) if access.buffer == source => {
+                term.lane.size() == embedding.size
+                    && embedding.moved(access, &part.extents, part.body.inner_extents()).is_some()
+            }
+            _ => true,
+        })
     };
     if !parts.iter().all(|part| follows(part)) {
         return false;
@@ -108,6 +115,7 @@ impl Embedding {
             && part.points() * load.lane.size() == buffers[from.buffer].bytes;
         is_whole.then(|| Self {
             source: from.buffer,
+            size: load.lane.size(),
             extents: part.extents.to_vec(),
             store: part.store().clone(),
         })

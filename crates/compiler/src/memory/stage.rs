@@ -95,7 +95,7 @@ impl Stage {
 fn touches(part: &Part, by_row: bool, buffers: &Buffers) -> Vec<Touch> {
     let touch = |id: Id| {
         let term = &part.body[id];
-        let access = term.node.access().filter(|access| buffers.contents(access.buffer).is_none())?;
+        let access = term.node.access().filter(|access| !buffers.is_constant(access.buffer))?;
         let (mut extents, size) = (part.extents.clone(), term.lane.size() as i64);
         let stride = if by_row { access.strides[0].max(0) } else { 0 };
         if stride > 0 {

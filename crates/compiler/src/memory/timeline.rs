@@ -127,7 +127,7 @@ impl Timeline {
 
     /// Adds a moment at which these buffers are used, each with an alignment.
     fn moment(&mut self, used: impl IntoIterator<Item = (BufferId, usize)>, buffers: &Buffers) {
-        for (id, alignment) in used.into_iter().filter(|&(id, _)| buffers.contents(id).is_none()) {
+        for (id, alignment) in used.into_iter().filter(|&(id, _)| !buffers.is_constant(id)) {
             let new =
                 Tenant { bytes: buffers[id].bytes, alignment: LEAST_ALIGNMENT, life: self.now..self.now };
             let tenant = self.tenants[id.0].get_or_insert(new);

@@ -113,10 +113,10 @@ impl Instruction {
             Lane::I8 => ("vldrbq", address),
             _ => ("vldrhq", format!("(const int16_t *)(const void *)({address})")),
         };
-        // A predicate has a bit for each byte of the vector.
-        let load = match depth * VECTOR_BYTES / lanes {
-            VECTOR_BYTES => format!("{load}_s{bits}({address})"),
-            bytes => format!("{load}_z_s{bits}({address}, {:#x})", (1 << bytes) - 1),
+        // GCC 12 garbles a literal predicate for lanes that are wider than bytes.
+        let load = match depth == lanes {
+            true => format!("{load}_s{bits}({address})"),
+            false => format!("{load}_z_s{bits}({address}, vctp{bits}q({depth}))"),
         };
         (format!("int{bits}x{lanes}_t"), load)
     }
