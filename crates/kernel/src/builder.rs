@@ -2,12 +2,15 @@
 
 use std::collections::hash_map::Entry;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::{
     Address, Carry, Cursor, Fault, Index, Kernel, Lane, Loop, Matrix, MatrixOp, MatrixShape, Op, Pointer,
     Stmt, Vector,
 };
+
+/// The operations that a loop has room for from the start.
+const TYPICAL_BODY: usize = 112;
 
 /// A body that is still open: the kernel's own, or a loop's.
 #[derive(Default)]
@@ -135,13 +138,21 @@ impl Builder {
         let depth = self.scopes.len();
         let current: Vec<_> = initial.iter().map(|_| self.new_vector(depth)).collect();
         let carried = current.iter().copied().zip(initial.iter().copied()).collect();
-        self.scopes.push(Scope { carried, ..Scope::default() });
+        // Growing step by step would move each operation several times.
+        let known = FxHashMap::with_capacity_and_hasher(TYPICAL_BODY, FxBuildHasher);
+        self.scopes.push(Scope {
+            body: Vec::with_capacity(TYPICAL_BODY),
+            cursors: Vec::new(),
+            carried,
+            known,
+        });
         current
     }
 
     /// Closes the innermost loop, which carries `next` onward, and returns their last values.
     pub fn close_loop(&mut self, count: usize, next: &[Vector]) -> Vec<Vector> {
-        let Scope { body, cursors, carried, .. } = self.scopes.pop().unwrap_or_default();
+        let Scope { mut body, cursors, carried, .. } = self.scopes.pop().unwrap_or_default();
+        body.shrink_to_fit();
         let depth = self.depth();
         let carry =
             |(&(current, initial), &next)| Carry { current, initial, next, result: self.new_vector(depth) };

@@ -47,6 +47,13 @@ impl Slot {
 
 pub(super) type Slots = Vec<Slot>;
 
+/// What a vector is to start with. Each element lies at a multiple of its `size`.
+#[derive(Clone, Copy)]
+struct Elements<'a> {
+    slots: &'a [Slot],
+    size: usize,
+}
+
 /// Where each block of a vector starts, if it matters.
 pub(super) type Blocks = [Option<Slot>; MAX_WIDTH / BLOCK];
 
@@ -127,36 +134,36 @@ impl Vectorizer<'_> {
         {
             return self.shuffle(vector, vector, mask);
         }
-        let mut bytes = [Slot::Any; MAX_WIDTH];
-        for (element, slot) in bytes.chunks_mut(size).zip(slots) {
-            element.iter_mut().enumerate().for_each(|(i, byte)| *byte = slot.plus(i));
-        }
-        let bytes = &bytes[..width];
-        let moves_whole_units = |unit: usize| size >= unit || bytes.chunks(unit).all(is_one_piece);
+        let elements = Elements { slots, size };
         let windows = match self.target.permutes {
-            Permutes::Anywhere { unit } if moves_whole_units(unit) => Some(self.cover(bytes, width)),
+            Permutes::Anywhere { unit }
+                if size >= unit
+                    || (size == 1 && slots.chunks(unit).all(|bytes| is_one_piece(bytes, unit))) =>
+            {
+                Some(self.cover(elements, width))
+            }
             _ => None,
         };
         match windows {
-            Some(windows) if windows.len() <= 2 => self.of_windows(bytes, &windows),
+            Some(windows) if windows.len() <= 2 => self.of_windows(elements, &windows),
             windows => {
-                let sources = self.source_blocks(bytes);
+                let sources = self.source_blocks(elements);
                 let inserts = sources.iter().flatten().flatten().count() - sources.len();
                 match windows.filter(|windows| windows.len() <= inserts + sources.len()) {
-                    Some(windows) => self.of_windows(bytes, &windows),
-                    None => self.of_blocks(bytes, &sources),
+                    Some(windows) => self.of_windows(elements, &windows),
+                    None => self.of_blocks(elements, &sources),
                 }
             }
         }
     }
 
-    /// Picks `bytes` out of whole vectors that start at `windows`.
-    fn of_windows(&mut self, bytes: &[Slot], windows: &[Slot]) -> Vector {
+    /// Picks `elements` out of whole vectors that start at `windows`.
+    fn of_windows(&mut self, elements: Elements, windows: &[Slot]) -> Vector {
         let width = self.target.width;
         self.merge(
-            bytes,
+            elements,
             windows.len(),
-            &|source, _, slot| slot.within(windows[source], width),
+            &|source, _, slot| slot.within(windows[source], width + 1 - elements.size),
             &|this, source| match windows[source] {
                 Slot::Memory(address) => this.op(Op::Load(Load::Whole, address)),
                 Slot::Register(vector, _) => vector,
@@ -165,34 +172,39 @@ impl Vectorizer<'_> {
         )
     }
 
-    /// Brings together the blocks that hold `bytes`, so that no shuffle has to cross between blocks.
-    fn of_blocks(&mut self, bytes: &[Slot], sources: &[Blocks]) -> Vector {
+    /// Brings together the blocks that hold `elements`, so that no shuffle has to cross between blocks.
+    fn of_blocks(&mut self, elements: Elements, sources: &[Blocks]) -> Vector {
         let position = |source: usize, byte: usize, slot: Slot| {
             let block = byte / BLOCK;
-            Some(slot.within(sources[source][block]?, BLOCK)? + (block * BLOCK) as u8)
+            Some(slot.within(sources[source][block]?, BLOCK + 1 - elements.size)? + (block * BLOCK) as u8)
         };
-        self.merge(bytes, sources.len(), &position, &|this, source| this.side_by_side(sources[source]))
+        self.merge(elements, sources.len(), &position, &|this, source| this.side_by_side(sources[source]))
     }
 
     /// Shuffles `count` vectors into one, taking in one more each time. `position` tells where in a
-    /// source a byte of the result is, if it is there.
+    /// source the element for some byte of the result is, if it is there.
     fn merge(
         &mut self,
-        bytes: &[Slot],
+        elements: Elements,
         count: usize,
         position: &dyn Fn(usize, usize, Slot) -> Option<u8>,
         make: &dyn Fn(&mut Self, usize) -> Vector,
     ) -> Vector {
-        let mut mask: Bytes =
-            std::array::from_fn(|i| if bytes.get(i) == Some(&Slot::Zero) { pick::ZERO } else { pick::ANY });
+        let mut mask = [pick::ANY; MAX_WIDTH];
+        for (entries, _) in
+            mask.chunks_mut(elements.size).zip(elements.slots).filter(|(_, slot)| **slot == Slot::Zero)
+        {
+            entries.fill(pick::ZERO);
+        }
         let mut merged: Option<Vector> = None;
         for index in 0..count {
             let source = make(self, index);
-            for (i, &slot) in bytes.iter().enumerate() {
-                if mask[i] == pick::ANY
-                    && let Some(byte) = position(index, i, slot)
+            for (i, (entries, &slot)) in mask.chunks_mut(elements.size).zip(elements.slots).enumerate() {
+                if entries[0] == pick::ANY
+                    && let Some(byte) = position(index, i * elements.size, slot)
                 {
-                    mask[i] = byte + if index > 0 { pick::SECOND } else { 0 };
+                    let first = byte + if index > 0 { pick::SECOND } else { 0 };
+                    entries.iter_mut().zip(first..).for_each(|(entry, byte)| *entry = byte);
                 }
             }
             if index == 0 && count > 1 {
@@ -212,14 +224,14 @@ impl Vectorizer<'_> {
     }
 
     /// The blocks that each block of the result draws on, side by side where they come from one place.
-    fn source_blocks(&self, bytes: &[Slot]) -> SmallVec<[Blocks; 4]> {
-        let whole = self.cover(bytes, BLOCK);
+    fn source_blocks(&self, elements: Elements) -> SmallVec<[Blocks; 4]> {
+        let whole = self.cover(elements, BLOCK);
         let is_alone =
             |start: &Slot| whole.iter().filter(|other| other.is_in_same_place(*start)).count() == 1;
         let mut sources: SmallVec<[Blocks; 4]> = SmallVec::new();
-        for (block, own) in bytes.chunks(BLOCK).enumerate() {
+        for (block, own) in elements.slots.chunks(BLOCK / elements.size).enumerate() {
             let mut strangers: SmallVec<[Slot; 8]> = SmallVec::new();
-            for start in self.cover(own, BLOCK) {
+            for start in self.cover(Elements { slots: own, ..elements }, BLOCK) {
                 let shared = whole.iter().find(|shared| shared.is_in_same_place(start) && is_alone(shared));
                 let start = shared.copied().unwrap_or(start);
                 let is_partner = |blocks: &&mut Blocks| {
@@ -242,16 +254,16 @@ impl Vectorizer<'_> {
         sources
     }
 
-    /// The starts of the fewest stretches of `length` that hold `bytes`. Aligned ones are more often
+    /// The starts of the fewest stretches of `length` that hold `elements`. Aligned ones are more often
     /// loaded already.
-    fn cover(&self, bytes: &[Slot], length: usize) -> SmallVec<[Slot; 8]> {
-        let mut sorted = Slots::with_capacity(bytes.len());
-        sorted.extend(bytes.iter().filter(|slot| !matches!(slot, Slot::Any | Slot::Zero)));
+    fn cover(&self, elements: Elements, length: usize) -> SmallVec<[Slot; 8]> {
+        let mut sorted = Slots::with_capacity(elements.slots.len());
+        sorted.extend(elements.slots.iter().filter(|slot| !matches!(slot, Slot::Any | Slot::Zero)));
         sorted.sort_unstable();
         let cover = |align: bool| {
             let mut starts: SmallVec<[Slot; 8]> = SmallVec::new();
             for &slot in &sorted {
-                if starts.last().and_then(|&start| slot.within(start, length)).is_none() {
+                if starts.last().and_then(|&start| slot.within(start, length + 1 - elements.size)).is_none() {
                     starts.push(match slot {
                         Slot::Register(vector, byte) => Slot::Register(vector, byte - byte % length as u8),
                         Slot::Memory(at) if align && at.offset > 0 => {
@@ -278,12 +290,10 @@ impl Vectorizer<'_> {
             return self.op(Op::Load(Load::Whole, address));
         }
         let mut vector = wanted().any(|(_, start)| matches!(start, Slot::Register(..))).then(|| {
-            let bytes: [Slot; MAX_WIDTH] = std::array::from_fn(|i| match blocks[i / BLOCK] {
-                Some(start @ Slot::Register(..)) => start.plus(i % BLOCK),
-                _ => Slot::Any,
-            });
-            let bytes = &bytes[..self.target.width];
-            self.of_windows(bytes, &self.cover(bytes, self.target.width))
+            let slots = blocks
+                .map(|start| start.filter(|start| matches!(start, Slot::Register(..))).unwrap_or(Slot::Any));
+            let elements = Elements { slots: &slots, size: BLOCK };
+            self.of_windows(elements, &self.cover(elements, self.target.width))
         });
         let mut repeated = None;
         for (block, start) in wanted() {
@@ -298,11 +308,11 @@ impl Vectorizer<'_> {
     }
 }
 
-/// Whether these bytes can move as one: they lie in order, at a multiple of their number.
-fn is_one_piece(bytes: &[Slot]) -> bool {
+/// Whether these bytes can move as one: they lie in order, at a multiple of the `unit`.
+fn is_one_piece(bytes: &[Slot], unit: usize) -> bool {
     let is_aligned = match bytes[0] {
-        Slot::Memory(address) => address.offset % bytes.len() as i64 == 0,
-        Slot::Register(_, byte) => usize::from(byte).is_multiple_of(bytes.len()),
+        Slot::Memory(address) => address.offset % unit as i64 == 0,
+        Slot::Register(_, byte) => usize::from(byte).is_multiple_of(unit),
         Slot::Any | Slot::Zero => true,
     };
     is_aligned && bytes.iter().enumerate().all(|(i, &slot)| slot == Slot::Any || slot == bytes[0].plus(i))
