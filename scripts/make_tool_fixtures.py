@@ -216,6 +216,7 @@ def rare_options() -> bytes:
         "SUB": ([x, fine], 1, table("SubOptions")),
         "FULLY_CONNECTED": ([positive, weights, -1], 1 << 17, table("FullyConnectedOptions")),
         "CONV_2D": ([column, one, -1], 3.3, table("Conv2DOptions", strideH=1, strideW=1)),
+        "RESHAPE": ([x], 1, table("ReshapeOptions", newShape=[2, -1])),
         "SQUEEZE": ([x], 1, table("SqueezeOptions")),
         "STRIDED_SLICE": ([fine, begin, end, step], 0.5, table("StridedSliceOptions")),
     }

@@ -56,7 +56,7 @@ def other_values(field, value):
         return {value + 1, value + 2, 0, 2, 3, 4} - {value}
     if isinstance(value, float):
         return [value + 0.01, value * 2 + 1]
-    return [np.asarray(value) + 1] if isinstance(value, np.ndarray) else [None]
+    return [value + 1, np.append(value, 0).astype(value.dtype)] if isinstance(value, np.ndarray) else [None]
 
 
 def variants(owner, field):
@@ -133,8 +133,8 @@ def test_only_fields_are_listed():
     assert without_effect() <= FIELDS
 
 
-@pytest.mark.parametrize("name", sorted(set(OPERATORS.values()) - set(OWNERS) - {"CUSTOM"}))
-def test_an_operator_without_a_model_is_refused_or_has_no_options(name):
+@pytest.mark.parametrize("name", sorted(set(OPERATORS.values()) - {owner for owner, _ in FIELDS} - {"CUSTOM"}))
+def test_any_other_operator_is_refused_or_has_no_options(name):
     """So the test above has met every options table that counts."""
     model = unpack((ROOT / "tests/models/sound.tflite").read_bytes())
     model.operatorCodes[0].builtinCode = code = getattr(schema.BuiltinOperator, name)
