@@ -64,7 +64,9 @@ class Windows:
     def __init__(self, draw: Draw, shape: list[int], stray: int) -> None:
         rank, batch = len(shape), draw.shape(0, 2)
         self.sizes = [draw.choice(1, size, draw.integer(1, size)) for size in shape]
-        self.dropped = [axis for axis in range(rank) if self.sizes[axis] == 1 and draw.chance(0.7)]
+        if draw.small:
+            self.sizes = [1, *shape[1:]]
+        self.dropped = [axis for axis in range(rank) if self.sizes[axis] == 1 and (draw.small or draw.chance(0.7))]
         self.indexed = draw.rng.permutation(rank)[: draw.integer(1, rank)].tolist()
         kept = [size for axis, size in enumerate(self.sizes) if axis not in self.dropped]
         self.places = sorted(draw.rng.permutation(len(batch) + len(kept))[: len(kept)].tolist())

@@ -79,7 +79,7 @@ def rare_cast(draw: Draw, _: str, dtype: str) -> Case:
 def atan2(draw: Draw, _: str, dtype: str) -> Case:
     shape = draw.shape()
     y, x = (draw.input(dtype, shape, draw.choice(4, 4, 0.01)) for _ in range(2))
-    for _ in range(3):
+    for _attempt in range(3):
         draw.add_extremes(draw.choice(y, x))
     return Case([y, x], [Tensor(dtype)], None, 2e-7)
 
