@@ -137,9 +137,9 @@ fn movement() -> Vec<Row> {
             &[Data(&[3, 2]), Indices(&[2], &[2, 1])],
         ),
         row(
-            "SCATTER_ND, STABLEHLO_SCATTER, at constant indices",
+            "SCATTER_ND, STABLEHLO_SCATTER",
             [ScatterOp::Add, ScatterOp::Replace].map(|op| Op::Scatter { op, outside: Outside::Fails }),
-            &[Data(&[3, 2]), Parameter(&[2, 1], &[2, 2]), Data(&[2, 2])],
+            &[Data(&[3, 2]), Indices(&[2, 1], &[2, 2]), Data(&[2, 2])],
         ),
         row("DYNAMIC_UPDATE_SLICE", [Op::UpdateSlice], &[Data(&[5]), Data(&[2]), Indices(&[1], &[1])]),
         Row { results: &[Some(I32)], ..row("SHAPE", [Op::Shape], &[X]) },

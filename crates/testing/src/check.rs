@@ -14,9 +14,8 @@ use crate::accuracy::ROUNDING;
 use crate::targets::{Setup, targets};
 
 /// The only reasons for which a small graph may have an operator interpreted.
-const EXCUSES: [&str; 7] = [
-    "it writes at indices that are computed at run time, or many times at one",
-    "an index is out of range",
+const EXCUSES: [&str; 6] = [
+    "it writes many short rows at indices that are computed or repeat",
     "a fast transform is no loop nest",
     "its work depends on the data",
     "its axes or offsets are computed at run time",
@@ -26,9 +25,12 @@ const EXCUSES: [&str; 7] = [
 
 /// Cranelift would hide a native emitter that declines what it should compile.
 fn require_native(report: &Report) -> Result<(), String> {
-    let divisions = [Lane::I32, Lane::I64].map(|lane| Declined::Operation(Binary::Div, lane).to_string());
+    let divisions = [Lane::I32, Lane::I64].map(|lane| Declined::Operation(Binary::Div, lane));
+    let conversions = [Lane::F32, Lane::F64]
+        .map(|float| [Declined::Conversion(Lane::I64, float), Declined::Conversion(float, Lane::I64)]);
+    let lacking = Vec::from_iter(divisions.iter().chain(conversions.as_flattened()).map(Declined::to_string));
     let mut reasons = report.steps.iter().filter_map(|step| step.declined.as_ref());
-    match reasons.find(|reason| !divisions.contains(reason)) {
+    match reasons.find(|reason| !lacking.contains(reason)) {
         Some(reason) => Err(format!("the native emitter declined a kernel, because {reason}")),
         None => Ok(()),
     }

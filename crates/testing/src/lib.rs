@@ -21,7 +21,7 @@ mod wild;
 use std::fmt;
 
 use fusenest_graph::op::UnaryOp;
-use fusenest_graph::{Module, Op, Origin, Tensor, Value};
+use fusenest_graph::{DType, Module, Op, Origin, Tensor, Value};
 
 pub use data::integers;
 pub use dice::Dice;
@@ -57,7 +57,7 @@ impl Case {
     pub fn exact(mut self) -> Self {
         let graph = &mut self.module.graphs[0];
         for output in graph.outputs.clone() {
-            if graph[output].ty.dtype.is_float() {
+            if matches!(graph[output].ty.dtype, DType::F32 | DType::F16) {
                 let origin = Origin { graph: 0, index: graph.nodes().len(), name: "FLOOR" };
                 let result = vec![Value::new("", graph[output].ty.clone())];
                 let rounded = graph.add_node(Op::Unary(UnaryOp::Floor), vec![output], result, origin);

@@ -44,10 +44,8 @@ pub enum Unfused {
 pub enum Unlowered {
     #[error("its work depends on the data")]
     DataDependent,
-    #[error("it writes at indices that are computed at run time, or many times at one")]
+    #[error("it writes many short rows at indices that are computed or repeat")]
     Scattered,
-    #[error("an index is out of range")]
-    IndexOutOfRange,
     #[error("a fast transform is no loop nest")]
     Transform,
     #[error("it only computes a shape")]

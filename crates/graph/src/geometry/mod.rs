@@ -160,12 +160,14 @@ pub fn gather_axes(
 
 /// Which part of a tensor an `index` into its first axes names, unless that update of a scatter is skipped.
 pub fn scattered_part(index: &[i64], shape: &[usize], outside: Outside) -> Result<Option<usize>, OpError> {
+    if outside == Outside::SkippedIfNegative && index.iter().any(|&index| index < 0) {
+        return Ok(None);
+    }
     let mut part = 0;
     for (&index, &size) in index.iter().zip(shape) {
         match outside {
             _ if (0..size as i64).contains(&index) => part = part * size + index as usize,
             Outside::Skipped => return Ok(None),
-            Outside::SkippedIfNegative if index < 0 => return Ok(None),
             _ => return Err(OpError::IndexOutOfRange { index, size }),
         }
     }

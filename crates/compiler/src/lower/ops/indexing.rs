@@ -1,16 +1,13 @@
 //! Operators that read or write at indices which come from data.
 
 use fusenest_graph::geometry;
-use fusenest_graph::op::{Outside, ScatterOp};
 use fusenest_kernel::Lane;
 
 use super::{Lowered, Operation, checked};
 
-use super::binary::{float_function, integer_function};
 use super::packed::PackedRows;
 use super::reduce::iota;
 use crate::lower::array::{Array, ArrayBuilder, Indexing, Strided};
-use crate::lower::reasons::Unlowered;
 
 /// Indices in memory, in a type that an access can take.
 fn index_words(build: &mut ArrayBuilder, indices: Array) -> Strided {
@@ -128,58 +125,4 @@ pub(super) fn update_slice(build: &mut ArrayBuilder, node: &Operation) -> Array 
 pub(super) fn update_at(build: &mut ArrayBuilder, node: &Operation, axis: usize) -> Array {
     build.may_fail(node.result().shape[axis]);
     update(build, node, node.operand(2), &[axis])
-}
-
-/// With constant indices a scatter is a gather: each part of the result looks up its first update, then its second,
-/// and so on.
-pub(super) fn scatter(
-    build: &mut ArrayBuilder,
-    node: &Operation,
-    op: ScatterOp,
-    outside: Outside,
-) -> Lowered {
-    const MAX_ROUNDS: usize = 8;
-    let (shape, dtype) = (&node.result().shape, node.result().dtype);
-    let indices = node.constants[1].as_ref().ok_or(Unlowered::Scattered)?.integers();
-    let depth = node.types[1].shape[node.types[1].rank() - 1];
-    let (parts, len) = (geometry::elements(&shape[..depth]), geometry::elements(&shape[depth..]));
-
-    let mut rounds = Vec::<Vec<Option<u32>>>::new();
-    for (entry, index) in (0..).zip(indices.chunks(depth)) {
-        let part = geometry::scattered_part(index, shape, outside).map_err(|_| Unlowered::IndexOutOfRange)?;
-        let Some(part) = part else { continue };
-        let round = rounds.iter().position(|round| round[part].is_none()).unwrap_or(rounds.len());
-        if round == MAX_ROUNDS {
-            return Err(Unlowered::Scattered);
-        } else if round == rounds.len() {
-            build.may_list(parts)?;
-            rounds.push(vec![None; parts]);
-        }
-        rounds[round][part] = Some(entry);
-    }
-
-    let entries = indices.len() / depth;
-    let updates = build.reshape(node.operand(2), &[entries, len]);
-    let updates = build.strided(updates);
-    let mut result = build.reshape(node.operand(0), &[parts, len]);
-    for round in rounds {
-        let is_updated =
-            build.values(&[parts, 1], Lane::U8, round.iter().map(|entry| entry.is_some().into()));
-        let sources = build.values(&[parts], Lane::I32, round.iter().map(|entry| entry.unwrap_or(0).into()));
-        let sources = build.strided(sources);
-        let indices = sources.with_strides([sources.strides[0], 0]);
-        let along = Indexing { indices, limit: entries, step: updates.strides[0] };
-        let found = updates.with_strides([0, updates.strides[1]]).gather(&[parts, len], &[along]);
-        result = build.map([result, found, is_updated], |[old, new, is_updated]| {
-            let combined = match op.binary(dtype) {
-                None => new,
-                Some(op) if dtype.is_float() => {
-                    float_function(op, old.widened(), new.widened()).narrowed(dtype)
-                }
-                Some(op) => integer_function(op, old, new),
-            };
-            is_updated.eq(0).select(old, combined)
-        });
-    }
-    Ok(result)
 }

@@ -25,11 +25,12 @@ mod reduce;
 mod resize;
 mod rows;
 mod scan;
+mod scatter;
 mod streamed;
 mod unary;
 mod window;
 
-use fusenest_graph::{Op, OpError, Tensor, TensorType, geometry};
+use fusenest_graph::{Graph, Node, Op, OpError, Tensor, TensorType, geometry};
 use fusenest_kernel::{Lane, Target};
 use unary::Maths;
 
@@ -95,6 +96,15 @@ impl Operation<'_> {
     }
 }
 
+/// Whether its lowering writes into its first operand, which must then be a buffer that nothing else needs.
+pub(super) fn overwrites(graph: &Graph, node: &Node) -> bool {
+    match node.op {
+        Op::UpdateSlice | Op::UpdateAt { .. } => true,
+        Op::Scatter { .. } => graph[node.inputs[1]].constant().is_none(),
+        _ => false,
+    }
+}
+
 pub(super) fn lower(
     build: &mut ArrayBuilder,
     tables: &mut LookupTables,
@@ -152,7 +162,7 @@ fn elements(build: &mut ArrayBuilder, tables: &mut LookupTables, node: &Operatio
         Op::GatherNd => Ok(indexing::gather_nd(build, node)),
         Op::UpdateSlice => Ok(indexing::update_slice(build, node)),
         Op::UpdateAt { axis } => Ok(indexing::update_at(build, node, axis)),
-        Op::Scatter { op, outside } => indexing::scatter(build, node, op, outside),
+        Op::Scatter { op, outside } => scatter::scatter(build, node, op, outside),
         Op::FitList if node.types[0].shape == node.result().shape => Ok(node.operand(0)),
         Op::OneHot { axis } => indexing::one_hot(build, node, axis),
         Op::Shape => {

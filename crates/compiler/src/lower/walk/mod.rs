@@ -5,7 +5,7 @@ mod state;
 mod values;
 
 use fusenest_graph::{
-    Graph, GraphId, Limit, Limits, Module, Node, NodeId, Op, OpError, Tensor, TensorType, ValueId, VariableId,
+    Graph, GraphId, Limit, Limits, Module, Node, NodeId, OpError, Tensor, TensorType, ValueId, VariableId,
 };
 use fusenest_interpreter::evaluate;
 use fusenest_kernel::Target;
@@ -172,13 +172,13 @@ impl Walk<'_> {
         } else {
             let operands =
                 node.inputs.iter().map(|&input| frame.values.read(&mut self.build, input)).collect();
-            match node.op {
-                Op::UpdateSlice | Op::UpdateAt { .. } => {
-                    let operands = self.ready_to_update(frame, operands);
-                    self.node(graph, node, operands, is_exact)
-                }
-                _ if node.op.is_pure() => self.node(graph, node, operands, is_exact),
-                _ => self.effect(frame, operands),
+            if !node.op.is_pure() {
+                self.effect(frame, operands)
+            } else if ops::overwrites(graph, node) {
+                let operands = self.ready_to_update(frame, operands);
+                self.node(graph, node, operands, is_exact)
+            } else {
+                self.node(graph, node, operands, is_exact)
             }
         };
         for (&value, mut result) in node.outputs.iter().zip(results) {

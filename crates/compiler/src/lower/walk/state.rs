@@ -13,6 +13,8 @@
 use fusenest_graph::{Graph, Module, NodeId, Op, ValueId, VariableId};
 use rustc_hash::FxHashMap;
 
+use crate::lower::ops;
+
 /// How many changes of shape are looked through.
 const MAX_RESHAPES: usize = 4;
 
@@ -75,8 +77,10 @@ fn is_updated(graph: &Graph, mut value: ValueId) -> bool {
     for _ in 0..=MAX_RESHAPES {
         let Some(producer) = graph.producer(value) else { break };
         match graph[producer].op {
-            Op::UpdateSlice | Op::UpdateAt { .. } => return true,
-            Op::Reshape | Op::Squeeze { .. } | Op::ExpandDims => value = graph[producer].inputs[0],
+            _ if ops::overwrites(graph, &graph[producer]) => return true,
+            Op::Transpose | Op::Reshape | Op::Squeeze { .. } | Op::ExpandDims => {
+                value = graph[producer].inputs[0]
+            }
             _ => break,
         }
     }

@@ -3,7 +3,7 @@
 //! A list is a plain tensor with its items along the first axis. One that is reserved before the shape of its items
 //! is known is `[length, 0]`, until [`Op::FitList`] gives it that of the first item to be set.
 
-use fusenest_graph::{DType, Op, ValueId};
+use fusenest_graph::{DType, MAX_RANK, Op, Tensor, ValueId};
 use rustc_hash::FxHashMap;
 
 use super::term::{Composer, Operand};
@@ -60,7 +60,10 @@ impl Builder<'_, '_> {
         let dtype =
             dtype.ok_or_else(|| Refusal::unsupported("its items have a type that is not supported"))?;
         let operands = self.operands(&operator.exactly::<2>()?)?;
-        let given = self.graph[operands[0]].constant().map(|shape| shape.integers());
+        let given = self.graph[operands[0]]
+            .constant()
+            .filter(|shape| shape.ty().elements() < MAX_RANK)
+            .map(Tensor::integers);
         let item = given.filter(|shape| shape.iter().all(|&size| size >= 0)).unwrap_or_else(|| vec![0]);
 
         let composer = Composer::new(&mut self.graph, self.origin);
