@@ -95,7 +95,8 @@ impl Printer<'_, '_> {
             Node::Load(access) => self.load(access, lane),
             Node::Store(access, value) => return self.store(access, lane, *value),
             &Node::Check(mask, fault, value) => {
-                self.fail_if(&self.values[mask].argument().to_owned(), fault);
+                let mask = self.values[mask].clone();
+                self.fail_if(mask.argument(), fault);
                 self.values[value].clone()
             }
             Node::Reduce(reduction, op, term) => return self.fold(id, reduction, *op, *term),

@@ -24,6 +24,9 @@ const RETRIES: usize = 12;
 /// Placing takes time in the square of the buffers, so more than this get no second try.
 const MAX_RETRIED_BUFFERS: usize = 1 << 10;
 
+/// The buffers with the highest are placed first.
+type Priority = fn(&Tenant) -> (usize, usize);
+
 pub(super) struct Placement {
     /// For each buffer. That of a constant means nothing.
     pub offsets: Vec<usize>,
@@ -48,7 +51,7 @@ pub(super) fn place(timeline: &Timeline, bands: &[&Band], peak: usize) -> Placem
     let buffers =
         (0..problem.tenants.len()).filter(|&id| problem.tenants[id].as_ref().is_some_and(|t| t.bytes > 0));
     let buffers: Vec<usize> = buffers.collect();
-    let keys: [fn(&Tenant) -> (usize, usize); 4] = [
+    let keys: [Priority; 4] = [
         |tenant| (tenant.bytes, tenant.life.end),
         |tenant| (tenant.life.len(), tenant.bytes),
         |tenant| (tenant.life.end, tenant.bytes),

@@ -17,9 +17,9 @@ pub(crate) enum Control<T> {
 
 impl<T> Control<T> {
     /// All work, in the order of the program's text.
-    pub fn leaves(block: &[Self]) -> Vec<&T> {
-        let leaves = |control| match control {
-            &Self::Work(ref work) => vec![work],
+    pub fn leaves<'a>(block: &'a [Self]) -> Vec<&'a T> {
+        let leaves = |control: &'a Self| match control {
+            Self::Work(work) => vec![work],
             Self::If { then: a, otherwise: b, .. } | Self::While { test: a, body: b, .. } => {
                 [Self::leaves(a), Self::leaves(b)].concat()
             }
@@ -29,9 +29,9 @@ impl<T> Control<T> {
 
     /// The same control flow, with each piece of work replaced by several.
     pub(super) fn flat_map<U>(block: &[Self], replace: &impl Fn(&T) -> Vec<U>) -> Vec<Control<U>> {
-        let inner = |block| Self::flat_map(block, replace);
-        let each = |control| match control {
-            &Self::Work(ref work) => replace(work).into_iter().map(Control::Work).collect(),
+        let inner = |block: &[Self]| Self::flat_map(block, replace);
+        let each = |control: &Self| match control {
+            Self::Work(work) => replace(work).into_iter().map(Control::Work).collect(),
             Self::If { condition, then, otherwise } => {
                 vec![Control::If { condition: *condition, then: inner(then), otherwise: inner(otherwise) }]
             }
