@@ -44,7 +44,7 @@ pub fn targets() -> Vec<Setup> {
     }
     let best = setups[setups.len() - 1].target;
     let shared = Setup::emulating("cramped, on threads".into(), cramped(best));
-    setups.push(Setup { options: shared.options.threads(3), ..shared });
+    setups.push(Setup { options: shared.options.isa(Isa::Native).threads(3), ..shared });
     // Cranelift has no fused multiply-add without the instruction.
     for level in
         [Level::Dot, Level::Avx512].into_iter().filter(|&level| best.fused_multiply_add && !has_level(level))

@@ -29,9 +29,16 @@ const HARDLY_SMALLER: f64 = 0.9;
 /// An inner loop is cut too if half of it takes at most this share.
 const MUCH_SMALLER: f64 = 0.7;
 
+/// What one nest does in a band.
+pub(crate) struct Stage {
+    /// Its index in the group.
+    pub nest: usize,
+    pub slice: Slice,
+}
+
 pub(crate) struct Band {
-    /// In the order in which they run, each with the index of its nest in the group.
-    pub slices: Vec<(usize, Slice)>,
+    /// In the order in which they run.
+    pub stages: Vec<Stage>,
     /// The bytes that they touch of each staged buffer.
     pub windows: SmallVec<[Range<i64>; 4]>,
 }
@@ -44,33 +51,35 @@ impl Band {
 
 /// The nests of a group.
 #[derive(Clone)]
-pub(super) struct Stages {
+pub(super) struct Pipeline {
     /// The root, and then the nests that write the staged buffers, each after its readers.
     pub nests: Vec<Rc<Summary>>,
     pub staged: Vec<BufferId>,
 }
 
-impl Stages {
+impl Pipeline {
     pub fn root(&self) -> &Summary {
         &self.nests[0]
     }
 
     /// One band with all of this slice of the root.
     pub fn band(&self, root: Slice) -> Band {
-        let touched = |slices: &[(usize, Slice)], buffer: BufferId, with_writers: bool| {
-            let slices = slices.iter().filter(|(nest, _)| with_writers || self.nests[*nest].target != buffer);
-            hull(slices.filter_map(|(nest, slice)| self.nests[*nest].span(slice, buffer))).unwrap_or(0..0)
+        let touched = |stages: &[Stage], buffer: BufferId, with_writers: bool| {
+            let stages =
+                stages.iter().filter(|stage| with_writers || self.nests[stage.nest].target != buffer);
+            hull(stages.filter_map(|stage| self.nests[stage.nest].span(&stage.slice, buffer))).unwrap_or(0..0)
         };
-        let mut slices = vec![(0, root)];
-        for (index, nest) in self.nests.iter().enumerate().skip(1) {
-            slices.extend(nest.writing(&touched(&slices, nest.target, false)).map(|slice| (index, slice)));
+        let mut stages = vec![Stage { nest: 0, slice: root }];
+        for (nest, writer) in self.nests.iter().enumerate().skip(1) {
+            let needed = touched(&stages, writer.target, false);
+            stages.extend(writer.writing(&needed).map(|slice| Stage { nest, slice }));
         }
-        slices.reverse();
-        Band { windows: self.staged.iter().map(|&buffer| touched(&slices, buffer, true)).collect(), slices }
+        stages.reverse();
+        Band { windows: self.staged.iter().map(|&buffer| touched(&stages, buffer, true)).collect(), stages }
     }
 
     pub fn cycles(&self, band: &Band) -> f64 {
-        band.slices.iter().map(|(nest, slice)| self.nests[*nest].cycles(slice)).sum()
+        band.stages.iter().map(|stage| self.nests[stage.nest].cycles(&stage.slice)).sum()
     }
 
     /// A slice of the root in bands whose scratch is small.

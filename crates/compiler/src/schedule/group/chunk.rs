@@ -6,7 +6,7 @@
 
 use fusenest_kernel::ALIGNMENT;
 
-use super::band::Stages;
+use super::band::Pipeline;
 use super::summary::{Slice, Summary, with};
 use crate::cost::{Chunking, CostModel};
 
@@ -49,9 +49,9 @@ struct Candidate {
     sharing: Sharing,
 }
 
-pub(super) fn chunks(stages: &Stages, costs: CostModel, is_threaded: bool) -> (Vec<Slice>, Sharing) {
-    let whole = stages.root().whole();
-    match if is_threaded { best_cut(stages, costs) } else { Err(Serial::OneThread) } {
+pub(super) fn chunks(pipeline: &Pipeline, costs: CostModel, is_threaded: bool) -> (Vec<Slice>, Sharing) {
+    let whole = pipeline.root().whole();
+    match if is_threaded { best_cut(pipeline, costs) } else { Err(Serial::OneThread) } {
         Ok(Candidate { dim, size, sharing }) => {
             let chunk = |start: usize| with(&whole, dim, start..whole[dim].end.min(start + size));
             (whole[dim].clone().step_by(size).map(chunk).collect(), sharing)
@@ -60,9 +60,9 @@ pub(super) fn chunks(stages: &Stages, costs: CostModel, is_threaded: bool) -> (V
     }
 }
 
-fn best_cut(stages: &Stages, costs: CostModel) -> Result<Candidate, Serial> {
-    let (root, whole) = (stages.root(), stages.root().whole());
-    let cycles = stages.nests.iter().map(|nest| nest.cycles(&nest.whole())).sum();
+fn best_cut(pipeline: &Pipeline, costs: CostModel) -> Result<Candidate, Serial> {
+    let (root, whole) = (pipeline.root(), pipeline.root().whole());
+    let cycles = pipeline.nests.iter().map(|nest| nest.cycles(&nest.whole())).sum();
     let most = costs.worthwhile_chunks(cycles, root.written_bytes(&whole)).min(MAX_CHUNKS);
     if most < 2 {
         return Err(Serial::TooSmall);
@@ -81,7 +81,7 @@ fn best_cut(stages: &Stages, costs: CostModel) -> Result<Candidate, Serial> {
         }));
     }
     candidates.dedup_by_key(|candidate| (candidate.dim, candidate.size));
-    let timed = candidates.into_iter().map(|candidate| (makespan(stages, &candidate, costs), candidate));
+    let timed = candidates.into_iter().map(|candidate| (makespan(pipeline, &candidate, costs), candidate));
     timed.min_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, best)| best).ok_or(Serial::Inseparable)
 }
 
@@ -119,20 +119,21 @@ fn chunk_size(root: &Summary, dim: usize, count: usize) -> usize {
     even.next_multiple_of(unit).next_multiple_of(root.alignments[dim])
 }
 
-fn makespan(stages: &Stages, &Candidate { dim, size, sharing }: &Candidate, costs: CostModel) -> f64 {
-    let (root, whole) = (stages.root(), stages.root().whole());
+fn makespan(pipeline: &Pipeline, &Candidate { dim, size, sharing }: &Candidate, costs: CostModel) -> f64 {
+    let (root, whole) = (pipeline.root(), pipeline.root().whole());
     let count = whole[dim].len().div_ceil(size);
     // One from the middle has a halo on both sides.
     let start = (count - 1) / 2 * size;
-    let chunk = stages.band(with(&whole, dim, start..start + size));
-    let common_weights = chunk.slices.iter().map(|(nest, slice)| {
-        let nest = &stages.nests[*nest];
-        Some(nest.weight_bytes(slice)).filter(|&bytes| bytes == nest.weight_bytes(&nest.whole())).unwrap_or(0)
+    let chunk = pipeline.band(with(&whole, dim, start..start + size));
+    let common_weights = chunk.stages.iter().map(|stage| {
+        let nest = &pipeline.nests[stage.nest];
+        let all = nest.weight_bytes(&nest.whole());
+        if nest.weight_bytes(&stage.slice) == all { all } else { 0 }
     });
     let data = root.repeated_data(dim);
     costs.makespan(Chunking {
         count,
-        cycles_each: stages.cycles(&chunk) + data as f64 * costs.refetch(data),
+        cycles_each: pipeline.cycles(&chunk) + data as f64 * costs.refetch(data),
         common_bytes: common_weights.sum::<usize>() + data,
         interleaved_bytes: if sharing == Sharing::Stretches { 0 } else { root.written_bytes(&whole) },
         outer_loops: dim,

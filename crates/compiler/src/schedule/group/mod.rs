@@ -12,7 +12,7 @@ mod summary;
 use std::rc::Rc;
 
 pub(super) use band::Band;
-use band::Stages;
+use band::Pipeline;
 pub(crate) use chunk::Sharing;
 use fusenest_kernel::Target;
 use rustc_hash::FxHashMap;
@@ -41,7 +41,7 @@ pub(crate) struct Staged {
 
 /// Nests that run together, cut into chunks of bands.
 pub(crate) struct Banded {
-    stages: Stages,
+    pipeline: Pipeline,
     pub(super) chunks: Vec<Vec<Band>>,
     pub(super) sharing: Sharing,
 }
@@ -49,18 +49,18 @@ pub(crate) struct Banded {
 impl Banded {
     /// The root, and then the writers of the staged buffers.
     pub(super) fn nests(&self) -> &[Rc<Summary>] {
-        &self.stages.nests
+        &self.pipeline.nests
     }
 
     pub(super) fn staged(&self) -> impl Iterator<Item = Staged> {
-        self.stages.staged.iter().enumerate().map(|(index, &buffer)| {
+        self.pipeline.staged.iter().enumerate().map(|(index, &buffer)| {
             let bytes = self.chunks.iter().flatten().map(|band| band.window_bytes(index)).fold(0, usize::max);
             Staged { buffer, bytes }
         })
     }
 
     fn cycles(&self) -> f64 {
-        self.chunks.iter().flatten().map(|band| self.stages.cycles(band)).sum()
+        self.chunks.iter().flatten().map(|band| self.pipeline.cycles(band)).sum()
     }
 }
 
@@ -121,13 +121,13 @@ impl Grouper<'_> {
     }
 
     fn alone(&self, nest: &Rc<Summary>) -> Banded {
-        self.cut(Stages { nests: vec![Rc::clone(nest)], staged: Vec::new() })
+        self.cut(Pipeline { nests: vec![Rc::clone(nest)], staged: Vec::new() })
     }
 
-    fn cut(&self, stages: Stages) -> Banded {
-        let (chunks, sharing) = chunk::chunks(&stages, self.costs, self.is_threaded);
-        let chunks = chunks.into_iter().map(|chunk| stages.bands(chunk, self.costs)).collect();
-        Banded { stages, chunks, sharing }
+    fn cut(&self, pipeline: Pipeline) -> Banded {
+        let (chunks, sharing) = chunk::chunks(&pipeline, self.costs, self.is_threaded);
+        let chunks = chunks.into_iter().map(|chunk| pipeline.bands(chunk, self.costs)).collect();
+        Banded { pipeline, chunks, sharing }
     }
 
     /// `group` with the `writers` of one more buffer, if that is better than running them beforehand.
@@ -148,14 +148,14 @@ impl Grouper<'_> {
         if !could_pay || group.nests().len() + writers.len() > MAX_NESTS {
             return None;
         }
-        let mut stages = group.stages.clone();
-        stages.nests.extend(writers.iter().rev().cloned());
-        stages.staged.push(buffer);
-        let larger = self.cut(stages);
+        let mut pipeline = group.pipeline.clone();
+        pipeline.nests.extend(writers.iter().rev().cloned());
+        pipeline.staged.push(buffer);
+        let larger = self.cut(pipeline);
 
         let scratch: usize = larger.staged().map(|staged| staged.bytes).sum();
         let whole = larger.staged().map(|staged| buffers[staged.buffer].bytes).fold(0, usize::saturating_add);
-        let is_much_smaller = match larger.stages.staged.len() {
+        let is_much_smaller = match larger.pipeline.staged.len() {
             1 => scratch <= whole / 2,
             _ => scratch <= (whole / MUCH_SMALLER).min(costs.0.caches.second),
         };

@@ -88,7 +88,7 @@ fn tile_group(banded: &Banded, buffers: &Buffers, nests: &mut TiledNests) -> Gro
     let chunks = banded.chunks.iter().map(|bands| {
         Counted::roll(bands.iter().map(|band| {
             let mut calls = Vec::new();
-            band.slices.iter().for_each(|(nest, slice)| callers[*nest].call(slice, nests, &mut calls));
+            band.stages.iter().for_each(|stage| callers[stage.nest].call(&stage.slice, nests, &mut calls));
             // Scratch holds only the band's window of a staged buffer.
             for argument in calls.iter_mut().flat_map(|call| &mut call.arguments) {
                 if let Some(index) = staged.iter().position(|staged| staged.buffer == argument.buffer) {
