@@ -90,3 +90,18 @@ fn subnormal_weights_count_as_zero_unless_an_integer_depends_on_them() {
     });
     assert_eq!((fast, exact), (0.0, 4.0 * (1e30 * 1e-40)));
 }
+
+#[test]
+fn so_do_subnormal_probabilities_that_are_only_multiplied() {
+    let [fast, exact] = [false, true].map(|is_exact| {
+        let mut sketch = Sketch::new(0);
+        let scores = sketch.input(floats(&[1, 2], &[0.0, -95.0]));
+        let probabilities = sketch.apply(Op::Softmax { beta: 1.0 }, &[scores], &float32(&[]));
+        let values = sketch.input(floats(&[2, 1], &[0.0, 1.0]));
+        let op = Op::BatchMatMul { transpose_a: false, transpose_b: false, product: Product::default() };
+        sketch.apply(op, &[probabilities, values], &float32(&[]));
+        let case = if is_exact { sketch.finish_exact() } else { sketch.finish(0.0) };
+        case.outputs(&fusenest::Options::default()).unwrap()[0].view::<f32>()[0]
+    });
+    assert_eq!((fast, exact), (0.0, fusenest_graph::float::exp(-95.0)));
+}

@@ -5,7 +5,7 @@
 //! the answer: that node *decides*, and it and all of its ancestors are exact.
 
 use fusenest_graph::op::{BinaryOp, UnaryOp};
-use fusenest_graph::{Graph, Module, Node, NodeId, Op, ValueId};
+use fusenest_graph::{Graph, Module, Node, NodeId, Op, Use, ValueId};
 
 /// Whether the least change in a float operand can change the result by a whole step.
 fn decides(graph: &Graph, node: &Node) -> bool {
@@ -40,4 +40,30 @@ pub(crate) fn exact_nodes(module: &Module, graph: &Graph, anything_decides: bool
 pub(crate) fn anything_decides(module: &Module) -> bool {
     let decides = |graph: &Graph| graph.nodes().any(|node| decides(graph, node));
     module.graphs.iter().any(|graph| !graph.exact_outputs.is_empty() || decides(graph))
+}
+
+/// What the readers of a node ask of its floats.
+#[derive(Clone, Copy)]
+pub(super) struct Demand {
+    pub is_exact: bool,
+    /// Whether they only become factors in sums of products, so that a subnormal one is as good as zero.
+    pub is_only_multiplied: bool,
+}
+
+/// The demand on each node of `graph`.
+pub(super) fn demands(module: &Module, graph: &Graph, anything_decides: bool) -> Vec<Demand> {
+    let mut is_only_multiplied = vec![true; graph.nodes().len()];
+    for returned in graph.outputs.iter().filter_map(|&output| graph.producer(output)) {
+        is_only_multiplied[returned.0] = false;
+    }
+    for id in (0..graph.nodes().len()).rev() {
+        let multiplies = |by: Use| match graph[by.node].op {
+            Op::Reshape | Op::Transpose | Op::Slice | Op::StridedSlice(_) => is_only_multiplied[by.node.0],
+            ref op => op.product().is_some() && by.operand < 2,
+        };
+        let all_multiply = graph.consumers(NodeId(id)).all(multiplies);
+        is_only_multiplied[id] &= all_multiply;
+    }
+    let both = exact_nodes(module, graph, anything_decides).into_iter().zip(is_only_multiplied);
+    both.map(|(is_exact, is_only_multiplied)| Demand { is_exact, is_only_multiplied }).collect()
 }

@@ -119,10 +119,21 @@ impl Approximations {
         self.mul_add(q, power, power) * 2f32.powi(-24)
     }
 
+    /// `2^n` and `q` for `x ≤ 0`. Below the normal numbers, the power is zero.
+    fn split_flushed_exp(self, x: Expr) -> [Expr; 2] {
+        let [biased, q] = self.split_exp(x.clamp((-88.0, f32::INFINITY)), 127.0);
+        [power_of_two(biased), q]
+    }
+
+    /// `e^x` for `x ≤ 0`, or zero below the normal numbers.
+    pub fn flushed_exp_of_negative(self, x: Expr) -> Expr {
+        let [power, q] = self.split_flushed_exp(x);
+        self.mul_add(q, power, power)
+    }
+
     /// `e^x − 1` for `x ≤ 0`.
     fn exp_minus_one(self, x: Expr) -> Expr {
-        let [biased, q] = self.split_exp(x.clamp((-88.0, f32::INFINITY)), 127.0);
-        let power = power_of_two(biased);
+        let [power, q] = self.split_flushed_exp(x);
         self.mul_add(q, power, power - 1.0)
     }
 

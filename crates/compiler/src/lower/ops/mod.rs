@@ -59,6 +59,8 @@ pub(super) struct Operation<'a> {
     pub results: Vec<&'a TensorType>,
     /// Whether its floats must equal the interpreter's, because integers depend on them.
     pub is_exact: bool,
+    /// Whether its results only become factors in sums of products.
+    pub is_only_multiplied: bool,
     pub target: Target,
 }
 

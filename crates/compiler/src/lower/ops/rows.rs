@@ -11,6 +11,7 @@ use fusenest_kernel::{Binary, Lane, Unary};
 
 use super::Operation;
 use super::reduce::{extreme_along, last_axis, sum_along};
+use super::unary::Maths;
 use crate::loops::{BufferId, Expr, Range};
 use crate::lower::array::{Array, ArrayBuilder, Order};
 
@@ -69,9 +70,12 @@ pub(super) fn softmax(build: &mut ArrayBuilder, node: &Operation, beta: f32) -> 
     let (dtype, lane, maths) = (node.types[0].dtype, node.lane(), node.maths());
     let operands = with_greatest(build, node);
     if dtype.is_float() {
+        // Attention masks of −100 make most probabilities subnormal, and some processors multiply those very slowly.
+        let exp =
+            if node.is_only_multiplied { Maths::flushed_exp_of_negative } else { Maths::exp_of_negative };
         let exps = build.map(operands, |[x, greatest]| match beta {
-            1.0 => maths.exp_of_negative(x - greatest),
-            0.0.. => maths.exp_of_negative((x - greatest) * beta),
+            1.0 => exp(maths, x - greatest),
+            0.0.. => exp(maths, (x - greatest) * beta),
             _ => maths.unary(UnaryOp::Exp, (x - greatest) * beta),
         });
         let exps = build.share_rows(exps);

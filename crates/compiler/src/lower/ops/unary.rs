@@ -64,6 +64,11 @@ impl Maths {
         self.0.map_or_else(|| self.unary(UnaryOp::Exp, x), |fast| fast.exp_of_negative(x))
     }
 
+    /// The same, but an approximation gives zero below the normal numbers.
+    pub fn flushed_exp_of_negative(self, x: Expr) -> Expr {
+        self.0.map_or_else(|| self.unary(UnaryOp::Exp, x), |fast| fast.flushed_exp_of_negative(x))
+    }
+
     /// As [`float::cell_activation`].
     pub fn cell_activation(self, activation: CellActivation, x: Expr) -> Expr {
         match activation {

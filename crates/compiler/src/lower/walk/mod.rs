@@ -14,7 +14,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use self::state::Accesses;
 use self::values::Values;
 use super::array::{Array, ArrayBuilder, lane_of};
-use super::exactness;
+use super::exactness::{self, Demand};
 use super::notes::{Fallback, FallbackOperand, Interface, MeteredLoop, Notes};
 use super::ops::{self, Operation};
 use super::reasons::Unlowered;
@@ -120,7 +120,7 @@ impl Walk<'_> {
     ) -> Vec<bool> {
         let graph = &self.module[id];
         let chains = self.tables.chains(graph);
-        let exact = exactness::exact_nodes(self.module, graph, self.anything_decides);
+        let demands = exactness::demands(self.module, graph, self.anything_decides);
         let returned = || graph.outputs.iter().copied().zip(outputs.iter().copied());
         let mut frame = Frame {
             graph,
@@ -136,13 +136,13 @@ impl Walk<'_> {
             frame.values.set(&self.build, input, dense(buffer, &graph[input].ty));
         }
 
-        for (id, (chain, is_exact)) in chains.into_iter().zip(exact).enumerate() {
+        for (id, (chain, demand)) in chains.into_iter().zip(demands).enumerate() {
             if self.build.check_memory().is_err() {
                 return Vec::new();
             }
             frame.now = NodeId(id);
             if is_live(&graph[frame.now], &frame.values.readers) {
-                self.step(&mut frame, chain, is_exact);
+                self.step(&mut frame, chain, demand);
             }
         }
         let finish = |(position, (value, buffer))| {
@@ -160,7 +160,7 @@ impl Walk<'_> {
     }
 
     /// Lowers the frame's current node, or the `chain` that ends in it.
-    fn step(&mut self, frame: &mut Frame, chain: Option<Chain>, is_exact: bool) {
+    fn step(&mut self, frame: &mut Frame, chain: Option<Chain>, demand: Demand) {
         let (graph, node) = (frame.graph, &frame.graph[frame.now]);
         self.build.set_origin(node.origin);
         self.work = self.work.saturating_add(work(graph, node));
@@ -176,9 +176,9 @@ impl Walk<'_> {
                 self.effect(frame, operands)
             } else if ops::overwrites(graph, node) {
                 let operands = self.ready_to_update(frame, operands);
-                self.node(graph, node, operands, is_exact)
+                self.node(graph, node, operands, demand)
             } else {
-                self.node(graph, node, operands, is_exact)
+                self.node(graph, node, operands, demand)
             }
         };
         for (&value, mut result) in node.outputs.iter().zip(results) {
@@ -232,7 +232,7 @@ impl Walk<'_> {
         }
     }
 
-    fn node(&mut self, graph: &Graph, node: &Node, operands: Vec<Array>, is_exact: bool) -> Vec<Array> {
+    fn node(&mut self, graph: &Graph, node: &Node, operands: Vec<Array>, demand: Demand) -> Vec<Array> {
         let results = types(graph, &node.outputs);
         if results.iter().all(|ty| ty.elements() == 0) {
             return results.iter().map(|ty| Array::empty(&ty.shape, lane_of(ty.dtype))).collect();
@@ -250,8 +250,17 @@ impl Walk<'_> {
             return tensors.iter().map(|tensor| self.build.constant(tensor)).collect();
         }
         let types = types(graph, &node.inputs);
-        let operation =
-            Operation { op: &node.op, types, constants, operands, results, is_exact, target: self.target };
+        let Demand { is_exact, is_only_multiplied } = demand;
+        let operation = Operation {
+            op: &node.op,
+            types,
+            constants,
+            operands,
+            results,
+            is_exact,
+            is_only_multiplied,
+            target: self.target,
+        };
         match self.build.attempt(|build| ops::lower(build, &mut self.tables, &operation)) {
             Ok(results) => results,
             Err(reason) => self.interpret(node, operation, reason),
