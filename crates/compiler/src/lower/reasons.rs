@@ -18,6 +18,8 @@ pub enum Unfused {
     Carried,
     #[error("another operand of its consumer is a reduction too")]
     SecondReduction,
+    #[error("its pieces would cut a larger product into several")]
+    CutsProduct,
     #[error("its expression has grown too long")]
     LongExpression,
     #[error("it has too many pieces")]

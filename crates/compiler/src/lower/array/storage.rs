@@ -126,10 +126,18 @@ impl ArrayBuilder {
         let is_second: [bool; N] = std::array::from_fn(|i| {
             Some(i) != first && self.is_costly(&operands[i]) && !is_only_staged(&operands[i])
         });
+        // Each piece of the result would go through a product's weights on its own.
+        let product = operands.iter().find(|x| x.bodies().any(|body| body.contraction().is_some()));
+        let (product_pieces, product_elements) = product.map_or((0, 0), |x| (x.pieces.len(), x.elements()));
         let mut is_second = is_second.into_iter();
-        operands.map(|x| match is_second.next() {
-            Some(true) => self.ready(x, Use::Impossible(Unfused::SecondReduction)),
-            _ => self.ready(x, Use::Extend),
+        operands.map(|x| {
+            if is_second.next() == Some(true) {
+                self.ready(x, Use::Impossible(Unfused::SecondReduction))
+            } else if x.pieces.len() > product_pieces && x.elements() < product_elements {
+                self.ready(x, Use::Impossible(Unfused::CutsProduct))
+            } else {
+                self.ready(x, Use::Extend)
+            }
         })
     }
 
