@@ -12,6 +12,7 @@
 
 #![forbid(unsafe_code)]
 
+mod aarch64;
 mod cranelift;
 mod error;
 mod image;

@@ -3,8 +3,9 @@
 use cranelift_codegen::isa::OwnedTargetIsa;
 use fusenest_kernel::{Caches, Features, Kernel, Level, Target};
 
+use crate::aarch64::Aarch64;
 use crate::native::{self, Encoded, Failure};
-use crate::x86::{self, X86};
+use crate::x86::X86;
 use crate::{CodegenError, Declined, cranelift};
 
 /// Which emitter made some code.
@@ -14,6 +15,8 @@ pub enum Emitter {
     Cranelift(Option<Declined>),
     /// The native emitter for AVX2 and AVX-512.
     X86,
+    /// The native emitter for 64-bit Arm.
+    Aarch64,
 }
 
 impl Emitter {
@@ -22,6 +25,7 @@ impl Emitter {
         match self {
             Self::Cranelift(_) => "cranelift",
             Self::X86 => "x86",
+            Self::Aarch64 => "aarch64",
         }
     }
 
@@ -74,7 +78,15 @@ impl Machine {
 
     /// What the compiler should assume about it.
     pub fn target(&self) -> Target {
-        Target { caches: self.caches, ..Target::new(self.features) }
+        // Cranelift has none of Arm's special forms, so it gets what x86's 128 bits get.
+        let is_plain_arm = self.level == Level::Portable && self.features.contains(Features::NEON);
+        let target = Target::new(self.features);
+        let target = if is_plain_arm {
+            Target { registers: target.registers, ..Target::new(Features::FMA) }
+        } else {
+            target
+        };
+        Target { caches: self.caches, ..target }
     }
 
     /// Cranelift's description of this processor.
@@ -84,12 +96,18 @@ impl Machine {
 
     /// Compiles a kernel that has passed the verifier.
     pub fn emit(&self, kernel: &Kernel) -> Result<Code, CodegenError> {
+        self.emit_and_list(kernel, None)
+    }
+
+    /// A native emitter adds its assembly to the `listing`.
+    fn emit_and_list(&self, kernel: &Kernel, listing: Option<&mut String>) -> Result<Code, CodegenError> {
         let (emitter, native) = match self.level {
-            Level::Portable | Level::Neon | Level::Dot | Level::I8mm => {
-                return self.emit_with_cranelift(kernel, None);
-            }
+            Level::Portable => return self.emit_with_cranelift(kernel, None),
             Level::Avx2 | Level::AvxVnni | Level::Avx512 | Level::Amx => {
-                (Emitter::X86, native::emit(&X86(self.features), kernel))
+                (Emitter::X86, native::emit(&X86(self.features), kernel, listing))
+            }
+            Level::Neon | Level::Dot | Level::I8mm => {
+                (Emitter::Aarch64, native::emit(&Aarch64(self.features), kernel, listing))
             }
         };
         match native {
@@ -115,9 +133,9 @@ impl Machine {
 
     /// The assembly of what [`emit`](Self::emit) makes.
     pub fn assembly(&self, kernel: &Kernel) -> Result<String, CodegenError> {
-        let code = self.emit(kernel)?;
-        match code.emitter {
-            Emitter::X86 => Ok(x86::disassemble(&code.bytes, code.entry)),
+        let mut listing = String::new();
+        match self.emit_and_list(kernel, Some(&mut listing))?.emitter {
+            Emitter::X86 | Emitter::Aarch64 => Ok(listing),
             Emitter::Cranelift(_) => cranelift::assembly(&*self.cranelift, kernel),
         }
     }

@@ -298,6 +298,8 @@ pub enum Binary {
     ShiftRight,
     /// `(a · b + 2^30) >> 31` on `I32`, unless both are the least value.
     MulRoundHigh,
+    /// `a · 2^b` on `I32`, for `b` from −31 to 0, rounded to the nearest and halves upwards.
+    ShiftRound,
     /// The 64-bit products of the even `I32` lanes.
     MulEven,
 }

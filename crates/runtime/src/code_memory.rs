@@ -49,7 +49,7 @@ fn require_membarrier() -> std::io::Result<()> {
     const REGISTER_SYNC_CORE: libc::c_int = 64;
 
     // SAFETY: the call takes integers alone.
-    let membarrier = |command| match unsafe { libc::syscall(libc::SYS_membarrier, command, 0) } {
+    let membarrier = |command: libc::c_int| match unsafe { libc::syscall(libc::SYS_membarrier, command, 0) } {
         0 => Ok(()),
         _ => Err(std::io::Error::last_os_error()),
     };

@@ -177,6 +177,7 @@ impl Translator<'_> {
                 self.each_lane(a, b, |this, a, b| this.builder.ins().ushr(a, b))
             }
             Binary::ShiftRight => self.each_lane(a, b, |this, a, b| this.builder.ins().sshr(a, b)),
+            Binary::ShiftRound => self.each_lane(a, b, |this, a, b| this.shift_round(a, b)),
             Binary::MulRoundHigh if !self.is_x86 => ins.sqmul_round_sat(a, b),
             Binary::MulRoundHigh => {
                 let half = self.splat(I64X2, 1 << 30);
@@ -207,6 +208,16 @@ impl Translator<'_> {
         let quotient = self.builder.ins().sdiv(a, divisor);
         let negated = self.builder.ins().ineg(a);
         self.builder.ins().select(traps, negated, quotient)
+    }
+
+    /// Shifts twice the value, so that the last bit to leave tells which way to round.
+    fn shift_round(&mut self, a: Value, b: Value) -> Value {
+        let (wide, distance) = (self.builder.ins().sextend(I64, a), self.builder.ins().ineg(b));
+        let doubled = self.builder.ins().ishl_imm_u(wide, 1);
+        let halves = self.builder.ins().sshr(doubled, distance);
+        let raised = self.builder.ins().iadd_imm_s(halves, 1);
+        let rounded = self.builder.ins().sshr_imm_u(raised, 1);
+        self.builder.ins().ireduce(scalar_type(Lane::I32), rounded)
     }
 
     fn shift(&mut self, lane: Lane, x: Value, amount: i64) -> Value {

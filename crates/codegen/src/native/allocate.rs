@@ -45,6 +45,7 @@ pub(super) fn allocate<Opcode: Copy>(
         occupied: 0,
         locked: 0,
         written: 0,
+        last_used: [0; _],
         loops: Vec::new(),
         at: 0,
         output: Output { actions: Vec::with_capacity(function.items.len() + 16), slots: Vec::new() },
@@ -86,6 +87,8 @@ pub(super) struct Allocator<'a, Opcode> {
     /// The registers that the current item uses.
     pub locked: RegisterSet,
     written: RegisterSet,
+    /// For each register, the position at which it was last emptied.
+    last_used: [usize; RegisterSet::BITS as usize],
     pub loops: Vec<OpenLoop>,
     /// The position of the current item.
     pub at: usize,
@@ -94,6 +97,7 @@ pub(super) struct Allocator<'a, Opcode> {
 
 impl<Opcode: Copy> Allocator<'_, Opcode> {
     fn instruction(&mut self, instruction: &Instruction<Opcode>) -> Result<(), Declined> {
+        self.make_way(instruction.clobbers)?;
         let mut operands = instruction.operands.clone();
         if let [.., a, b] = &mut operands[..]
             && instruction.commutes
@@ -132,6 +136,19 @@ impl<Opcode: Copy> Allocator<'_, Opcode> {
             address,
             temporary,
         }));
+        Ok(())
+    }
+
+    /// Empties and locks `registers`. Their values move to others while those last.
+    fn make_way(&mut self, registers: RegisterSet) -> Result<(), Declined> {
+        self.locked |= registers;
+        self.written |= registers;
+        for register in members(registers & self.occupied) {
+            match self.contents[usize::from(register)].filter(|_| self.free() != 0) {
+                Some(value) => self.in_register(value, !registers).map(drop)?,
+                None => self.evict(register),
+            }
+        }
         Ok(())
     }
 
@@ -223,11 +240,16 @@ impl<Opcode: Copy> Allocator<'_, Opcode> {
     /// An empty register among those `allowed`, locked.
     fn vacate(&mut self, allowed: RegisterSet) -> Result<Register, Declined> {
         let free = self.free() & allowed;
-        // A register that has been written is already paid for. Low ones are kept for who needs them.
+        // One that has been written is already paid for. Those with special uses are kept for them.
         let cheap = free & (self.file.vectors[0] | self.written);
-        let choices = [cheap & !self.file.low, cheap, free];
-        let register = match choices.into_iter().find(|&set| set != 0) {
-            Some(set) => set.trailing_zeros() as Register,
+        let choices =
+            [cheap & !self.file.low & !self.file.clobbered, cheap & !self.file.clobbered, cheap, free];
+        let choice = choices.into_iter().find(|&set| set != 0).unwrap_or(0);
+        let idleness = |&register: &Register| self.last_used[usize::from(register)];
+        let chosen =
+            if self.file.rotates { members(choice).min_by_key(idleness) } else { members(choice).next() };
+        let register = match chosen {
+            Some(register) => register,
             None => {
                 let expendability = |&register: &Register| {
                     let value = self.contents[usize::from(register)]?;
@@ -270,6 +292,7 @@ impl<Opcode: Copy> Allocator<'_, Opcode> {
         if let Some(value) = self.contents[usize::from(register)].take() {
             self.registers[value.index()] = None;
             self.occupied &= !(1 << register);
+            self.last_used[usize::from(register)] = self.at;
         }
     }
 

@@ -110,7 +110,6 @@ pub(crate) struct Allocation<Opcode> {
     /// The slots in the frame.
     pub slots: usize,
     /// The vector registers that are written.
-    #[expect(dead_code, reason = "x86 has none to save")]
     pub vectors: RegisterSet,
     /// How many pointer registers are written, which are the first ones.
     pub pointers: usize,

@@ -4,6 +4,8 @@ use bitflags::bitflags;
 use fusenest_kernel::{Address, Bytes, Cursor, Index, Kernel, Lane, Load};
 use smallvec::SmallVec;
 
+use super::RegisterSet;
+
 /// The contents of a vector register, defined once.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Value(pub u32);
@@ -28,6 +30,8 @@ pub(crate) enum Place {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Fetch {
     Whole,
+    /// This many bytes, and zeros after them.
+    Leading(u8),
     /// This many bytes, repeated.
     Splat(u8),
     /// Integers of the first type, widened to the second.
@@ -116,6 +120,8 @@ pub(crate) struct Instruction<Opcode> {
     pub needs_temporary: bool,
     /// Whether its only effect is on a register outside the allocator's, which the next one reads.
     pub feeds_next: bool,
+    /// The registers that it overwrites before it has read its operands.
+    pub clobbers: RegisterSet,
 }
 
 impl<Opcode> Instruction<Opcode> {
@@ -129,6 +135,7 @@ impl<Opcode> Instruction<Opcode> {
             address: None,
             needs_temporary: false,
             feeds_next: false,
+            clobbers: 0,
         }
     }
 
@@ -138,6 +145,12 @@ impl<Opcode> Instruction<Opcode> {
 
     pub fn at(self, address: Address) -> Self {
         Self { address: Some(address), ..self }
+    }
+
+    /// Makes the first operand the result's old value.
+    pub fn tied(mut self) -> Self {
+        self.operands[0].usage = Use::Tied;
+        self
     }
 
     pub fn with_temporary(self) -> Self {

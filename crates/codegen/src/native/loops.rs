@@ -18,6 +18,9 @@ use crate::Declined;
 /// The pressure is an estimate, which leaves out the operand that one instruction may have to load.
 const MARGIN: usize = 1;
 
+/// Where registers rotate, two more let a pair of loads move up.
+const ROTATING_MARGIN: usize = MARGIN + 2;
+
 pub(super) struct OpenLoop {
     /// The registers at the top of each iteration.
     entry: Contents,
@@ -49,7 +52,8 @@ impl<Opcode: Copy> Allocator<'_, Opcode> {
         }
         self.release_dead(!carried);
 
-        let room = (self.all().count_ones() as usize - MARGIN)
+        let margin = if self.file.rotates { ROTATING_MARGIN } else { MARGIN };
+        let room = (self.all().count_ones() as usize - margin)
             .saturating_sub(self.liveness.pressure(self.function, span).max(inner.carried.len()));
         let mut kept = self.invariants(id);
         let bystanders = members(self.occupied & !carried).filter_map(|r| self.contents[usize::from(r)]);

@@ -26,7 +26,7 @@ pub(crate) use allocation::{
 };
 pub(crate) use function::{Fetch, Folds, Instruction, Operand, Use, Value};
 use fusenest_kernel::{Bytes, Kernel};
-pub(crate) use picks::{Picks, Units};
+pub(crate) use picks::{Picks, Source, Units};
 pub(crate) use select::{Builder, Select};
 
 use crate::{CodegenError, Declined};
@@ -41,6 +41,10 @@ pub(crate) struct RegisterFile {
     pub vectors: [RegisterSet; 2],
     /// Those that [`Use::LowRegister`] allows.
     pub low: RegisterSet,
+    /// Those that some instruction [`clobbers`](Instruction::clobbers).
+    pub clobbered: RegisterSet,
+    /// Whether to take the register that has been free the longest, so that loads can move up later.
+    pub rotates: bool,
     /// How many general registers can hold pointers. The lowest numbers are taken first.
     pub pointers: usize,
     /// How many levels of loops, from the innermost, count in a register.
@@ -55,18 +59,20 @@ pub(crate) trait Isa {
     /// Chooses the instructions for `kernel`, and says which registers they leave to the allocator.
     fn select<'k>(&self, kernel: &'k Kernel) -> Result<(Builder<'k, Self::Opcode>, RegisterFile), Declined>;
 
-    /// Gives the bytes of a whole function, and where in them a call enters.
+    /// Gives the bytes of a whole function, and adds their assembly to the `listing`.
     fn encode(
         &self,
         kernel: &Kernel,
         literals: &[Bytes],
         allocation: Allocation<Self::Opcode>,
+        listing: Option<&mut String>,
     ) -> Result<Encoded, Failure>;
 }
 
 /// A function's bytes.
 pub(crate) struct Encoded {
     pub bytes: Vec<u8>,
+    /// Where in them a call enters.
     pub entry: usize,
 }
 
@@ -85,9 +91,13 @@ impl From<Declined> for Failure {
     }
 }
 
-pub(crate) fn emit(isa: &impl Isa, kernel: &Kernel) -> Result<Encoded, Failure> {
+pub(crate) fn emit(
+    isa: &impl Isa,
+    kernel: &Kernel,
+    listing: Option<&mut String>,
+) -> Result<Encoded, Failure> {
     let (builder, registers) = isa.select(kernel)?;
     let function = builder.finish();
     let allocation = allocate::allocate(&function, registers)?;
-    isa.encode(kernel, &function.literals, allocation)
+    isa.encode(kernel, &function.literals, allocation, listing)
 }

@@ -81,6 +81,11 @@ impl Picks {
         self.map(|_, entry| if entry < ZERO { entry ^ SECOND } else { entry })
     }
 
+    /// The same, where only the first `bytes` bytes matter.
+    pub fn leading(&self, bytes: usize) -> Self {
+        self.map(|i, entry| if i < bytes { entry } else { ANY })
+    }
+
     /// The same, with `filler` for each byte of the second vector.
     pub fn of_first(&self, filler: u8) -> Self {
         self.map(|_, entry| if Self::is_second(entry) { filler } else { entry })
@@ -127,6 +132,13 @@ impl Picks {
             }
         }
         Some(units)
+    }
+
+    /// The one unit of `size` bytes that they repeat.
+    pub fn repeated(&self, size: usize) -> Option<Source> {
+        let units = self.units(size)?;
+        let first = *units.iter().flatten().next()?;
+        units.iter().flatten().all(|&unit| unit == first).then_some(first)
     }
 
     /// The units of one block, if all blocks move theirs alike and within themselves.

@@ -80,13 +80,14 @@ impl<'k, Opcode: Copy> Builder<'k, Opcode> {
         Value(self.function.homes.len() as u32 - 1)
     }
 
+    /// A value that can be fetched from here on.
     fn declare(&mut self, home: Home) -> Value {
         let value = self.new_value(Some(home));
         self.function.items.push(Item::Declare(value));
         value
     }
 
-    /// A load that the kernel does not spell out, such as part of a table.
+    /// A load that the kernel does not spell out. It costs nothing unless it is used.
     pub fn load(&mut self, fetch: Fetch, address: Address) -> Value {
         let home = Home { place: Place::Data(address), fetch };
         if !self.function.kernel.parameters.contains(&address.pointer) {
@@ -168,6 +169,9 @@ pub(crate) trait Select<'k> {
     /// Computes what is no literal, load or shuffle.
     fn op(&mut self, op: &Op) -> Result<Value, Declined>;
 
+    /// Learns of each definition, once its value is known.
+    fn note(&mut self, _: Vector, _: &Op) {}
+
     /// Finds instructions for picks that do move bytes, and that read `b` only if they read `a`. Each
     /// must have a result, and only depend on `picks`.
     fn choose_shuffle(&mut self, a: Value, b: Value, picks: &Picks) -> Value;
@@ -227,6 +231,7 @@ pub(crate) trait Select<'k> {
                     let builder = self.builder();
                     builder.values[vector.0 as usize] = value;
                     builder.definitions[vector.0 as usize] = Some(op);
+                    self.note(*vector, op);
                 }
                 &Stmt::Store { to, value, from, bytes } => {
                     let value = builder.value(value);

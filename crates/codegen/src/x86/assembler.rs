@@ -116,15 +116,13 @@ impl Assembler {
 }
 
 /// The instructions from the entry on. An address below it is a constant or an exit.
-pub(crate) fn disassemble(bytes: &[u8], entry: usize) -> String {
+pub(super) fn disassemble(bytes: &[u8], entry: usize, text: &mut String) {
     let mut formatter = IntelFormatter::new();
     formatter.options_mut().set_space_after_operand_separator(true);
     formatter.options_mut().set_branch_leading_zeros(false);
-    let mut text = String::new();
     for instruction in Decoder::with_ip(64, &bytes[entry..], entry as u64, DecoderOptions::NONE) {
         let _ = write!(text, "{:6X}h  ", instruction.ip());
-        formatter.format(&instruction, &mut text);
+        formatter.format(&instruction, text);
         text.push('\n');
     }
-    text
 }

@@ -245,6 +245,7 @@ impl Encoder<'_> {
         }
         let encodings = match fetch {
             Fetch::Whole => LOAD,
+            Fetch::Leading(_) => unreachable!("selection asks for none"),
             Fetch::Splat(bytes) => sized(&SPLAT, bytes.into()),
             Fetch::Widen(from, to) => widening(from, to).ok_or(Declined::Conversion(from, to))?,
         };

@@ -13,7 +13,6 @@ mod select;
 mod shuffle;
 mod table;
 
-pub(crate) use assembler::disassemble;
 use fusenest_kernel::{Bytes, Features, Kernel};
 use opcode::{Opcode, YMM, ZMM};
 
@@ -36,7 +35,14 @@ impl Isa for X86 {
             return Err(Declined::Matrices);
         }
         let pointers = frame::POINTERS.len() - usize::from(has_matrices);
-        let registers = RegisterFile { vectors: [vectors, 0], low: 0xffff, pointers, counters: 1 };
+        let registers = RegisterFile {
+            vectors: [vectors, 0],
+            low: 0xffff,
+            clobbered: 0,
+            rotates: false,
+            pointers,
+            counters: 1,
+        };
         Ok((select::select(kernel, self.0)?, registers))
     }
 
@@ -45,7 +51,12 @@ impl Isa for X86 {
         kernel: &Kernel,
         literals: &[Bytes],
         allocation: Allocation<Opcode>,
+        listing: Option<&mut String>,
     ) -> Result<Encoded, Failure> {
-        encode::encode(kernel, literals, &allocation)
+        let encoded = encode::encode(kernel, literals, &allocation)?;
+        if let Some(listing) = listing {
+            assembler::disassemble(&encoded.bytes, encoded.entry, listing);
+        }
+        Ok(encoded)
     }
 }

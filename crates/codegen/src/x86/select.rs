@@ -47,12 +47,6 @@ impl Instruction<Opcode> {
         self
     }
 
-    /// Makes the first operand the result's old value.
-    pub(super) fn tied(mut self) -> Self {
-        self.operands[0].usage = Use::Tied;
-        self
-    }
-
     /// Keeps the last operand out of memory.
     pub(super) fn in_registers(mut self) -> Self {
         let last = self.operands.len() - 1;

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use fusenest_codegen::Machine;
-use fusenest_kernel::{Binary, Caches, Features, Kernel, Lane, Level, Load, Op, Vector, pick};
+use fusenest_kernel::{Binary, Caches, Features, Kernel, Lane, Level, Load, Op, ProductForm, Vector, pick};
 
 use crate::control::matrix_product;
 use crate::harness::{Sketch, at};
@@ -41,8 +41,9 @@ fn movement(width: usize) -> Kernel {
 fn snapshot(name: &str, level: Level, features: Features) {
     let machine = Machine::new(level, features, Caches::TYPICAL).unwrap();
     let target = machine.target();
-    let factors = target.products.iter().rfind(|product| product.m == 1 && product.sum == Lane::I32).unwrap();
-    let dot = |sum, a, b| Op::Dot([factors.left, factors.right], sum, a, b);
+    let best = target.products.iter().rfind(|product| product.form == ProductForm::Dot);
+    let lanes = best.map_or([Lane::I16; 2], |product| [product.left, product.right]);
+    let dot = |sum, a, b| Op::Dot(lanes, sum, a, b);
     let mut kernels = vec![
         ("floats", product(target.width, |sum, a, b| Op::MulAdd(a, b, sum), Lane::F32)),
         ("integers", product(target.width, dot, Lane::I32)),
@@ -72,4 +73,11 @@ fn x86() {
         snapshot(level.name(), level, Features::all());
     }
     snapshot("skylake", Level::Avx512, Features::empty());
+}
+
+#[test]
+fn aarch64() {
+    for level in [Level::Neon, Level::Dot] {
+        snapshot(level.name(), level, Features::all());
+    }
 }

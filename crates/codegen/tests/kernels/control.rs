@@ -171,6 +171,20 @@ fn pointers_make_room_for_a_loop_until_it_needs_too_many() {
 }
 
 #[test]
+fn pointers_may_step_far_beyond_what_is_touched() {
+    for subject in subjects() {
+        for step in [0x12_3456, -0x7654_3210] {
+            let mut sketch = Sketch::new(subject.width);
+            sketch.builder.open_loop(&[]);
+            let cursor = sketch.builder.cursor(1, sketch.input, step);
+            sketch.keep_op(Op::Load(Load::Whole, at(cursor, 0x1_0001)));
+            sketch.builder.close_loop(1, &[]);
+            subject.check(&sketch.finish(), &random_bytes(0));
+        }
+    }
+}
+
+#[test]
 fn faults() {
     for subject in subjects() {
         for (lane, index) in

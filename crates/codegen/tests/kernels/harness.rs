@@ -10,7 +10,7 @@ use fusenest_kernel::{
 };
 use fusenest_runtime::{Buffers, Executable, Host, Instance, LoadError, RunError, host_machine};
 
-use crate::model;
+use crate::{encodings, model};
 
 /// The bytes in the input and in the output.
 pub const BYTES: usize = 1 << 17;
@@ -22,9 +22,14 @@ pub struct Subject {
 }
 
 /// Each native level, AVX-512 also as Skylake has it, and Cranelift at every width.
+/// `FUSENEST_LEVELS=avx512,amx` leaves only those, for emulators that are slow.
 pub fn subjects() -> Vec<Subject> {
     let skylake = (Level::Avx512, Features::AVX512_VNNI | Features::AVX512_VBMI);
     let levels = Level::ALL.map(|level| (level, Features::empty())).into_iter().chain([skylake]);
+    let chosen = std::env::var("FUSENEST_LEVELS").ok();
+    let is_chosen =
+        |level: Level| chosen.as_ref().is_none_or(|names| names.split(',').any(|name| name == level.name()));
+    let levels = levels.filter(|&(level, _)| is_chosen(level));
     let mut subjects = Vec::new();
     for machine in levels.filter_map(|(level, hidden)| host_machine(Some(level), hidden).ok()) {
         let widths =
@@ -136,6 +141,9 @@ impl Subject {
         let emitter = executable.image().emitter(0);
         assert_eq!(emitter.declined(), reason.filter(|_| self.is_native()), "{kernel}");
         assert_eq!(emitter == Emitter::Cranelift(None), !self.is_native());
+        if emitter == Emitter::Aarch64 {
+            encodings::check(machine, kernel);
+        }
 
         let mut instance = Instance::new(Arc::new(executable)).unwrap();
         instance.buffer_mut(BufferId(0)).copy_from_slice(input);

@@ -2,6 +2,8 @@
 
 mod assembly;
 mod control;
+mod encodings;
+mod fusions;
 mod harness;
 mod model;
 mod operations;

@@ -42,11 +42,11 @@ struct Model<'a> {
     matrices: Vec<Vec<Bytes>>,
 }
 
-/// Lane `i` as an integer, or a float's bits.
+/// Lane `i` as an integer, or a float's bits. A NaN of unknown bits reads as some NaN.
 fn get(bytes: &[Option<u8>], lane: Lane, i: usize) -> i128 {
     let bits = bytes[i * lane.size()..][..lane.size()]
         .iter()
-        .rfold(0, |bits, byte| bits << 8 | i128::from(byte.unwrap()));
+        .rfold(0, |bits, byte| bits << 8 | i128::from(byte.unwrap_or(u8::MAX)));
     let unused = 128 - lane.bits();
     if lane.is_unsigned() || lane.is_float() { bits } else { bits << unused >> unused }
 }
@@ -95,6 +95,7 @@ fn binary(op: Binary, lane: Lane, a: i128, b: i128) -> Option<i128> {
         Binary::LessEqual => -i128::from(x <= y),
         Binary::ShiftLeft => a << b,
         Binary::ShiftRight => a >> b,
+        Binary::ShiftRound => (a + (1 << -b >> 1)) >> -b,
         Binary::MulRoundHigh => Some((a * b + (1 << 30)) >> 31).filter(|&high| high <= i32::MAX.into())?,
         Binary::MulEven => unreachable!("its lanes change size"),
     })

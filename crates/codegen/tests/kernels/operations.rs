@@ -147,15 +147,25 @@ fn loads_and_look_ups() {
         sketch.keep_op(Op::Translate(at(input, 3001), a));
         sketch.keep_op(Op::Swizzle(a, b));
     });
+    check(U8, |sketch, [a, b, _]| {
+        sketch.keep_op(Op::Translate(at(sketch.input, 0), a));
+        sketch.keep_op(Op::Translate(at(sketch.input, 70_001), b));
+    });
 }
 
 #[test]
 fn literals() {
     for subject in subjects() {
         let mut sketch = Sketch::new(subject.width);
-        for bits in
-            [0, u64::MAX, 0x7f7f_7f7f_7f7f_7f7f, 0x0000_0100_0000_0100, 0xff00_ff00, 0x0123_4567_89ab_cdef]
-        {
+        for bits in [
+            0,
+            u64::MAX,
+            0x7f7f_7f7f_7f7f_7f7f,
+            0x0000_0100_0000_0100,
+            0xff00_ff00,
+            0x2000_2000_2000_2000,
+            0x0123_4567_89ab_cdef,
+        ] {
             sketch.keep_op(Op::Literal(std::array::from_fn(|i| bits.to_le_bytes()[i % 8])));
         }
         sketch.keep_op(Op::Literal(std::array::from_fn(|i| i as u8)));
@@ -187,5 +197,23 @@ fn integer_division_is_left_to_cranelift() {
             sketch.keep_op(Op::Binary(Binary::Div, I32, a, b));
         }
         subject.check_declined(&sketch.finish(), &corners(I32), Some(Declined::Operation(Binary::Div, I32)));
+    }
+}
+
+#[test]
+fn rounding_shifts() {
+    for subject in subjects() {
+        let mut sketch = Sketch::new(subject.width);
+        for index in 0..32 {
+            let (x, amounts) = (
+                sketch.load(index),
+                std::array::from_fn(|i| (-((index + i / 4) as i32 % 32)).to_le_bytes()[i % 4]),
+            );
+            let amounts = sketch.builder.op(Op::Literal(amounts));
+            sketch.keep_op(Op::Binary(Binary::ShiftRound, I32, x, amounts));
+        }
+        let declined = (!subject.machine.target().rounding_shifts)
+            .then_some(Declined::Operation(Binary::ShiftRound, I32));
+        subject.check_declined(&sketch.finish(), &corners(I32), declined);
     }
 }

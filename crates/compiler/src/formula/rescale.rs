@@ -69,6 +69,11 @@ impl Expander {
             _ => (vec![Expr::unpacked(whole.at(by).literal()?)], None),
         };
         let rescale = Rescale { x: whole.at(x), multipliers, access, zero_point, bounds };
+        if self.target.rounding_shifts {
+            let scaled = self.with_rounding_shift(&rescale);
+            let clamped = || clamp_with_zero_point(scaled, zero_point, whole.lane(), bounds);
+            return Some(if with_clamp { clamped() } else { (scaled + zero_point).within(whole.range()) });
+        }
         let sum = self
             .in_floats(&rescale)
             .or_else(|| self.in_one_product(&rescale))
@@ -146,11 +151,36 @@ impl Expander {
         Some(shifted + (zero_point - folded))
     }
 
+    /// The definition itself, without the zero point. The second rounding goes away from zero, which takes
+    /// one off a negative value first, unless a clamp hides those.
+    fn with_rounding_shift<'a>(&mut self, rescale: &Rescale<'a>) -> Expr<'a> {
+        let high = self.high_product(rescale);
+        let amount = self.each(rescale, Lane::I32, |m| -i64::from(m.right_shift()));
+        if amount.literal() == Some(0) {
+            return high;
+        }
+        let lowered = match rescale.multipliers.iter().all(|m| m.right_shift() > 0) {
+            _ if rescale.bounds.low >= rescale.zero_point || high.range().low >= 0 => high,
+            true => high + (high >> 31),
+            // The amount is negative where there is a shift.
+            false => high + ((high & amount) >> 31),
+        };
+        let least = rescale.multipliers.iter().map(|m| m.right_shift()).min().unwrap_or(0).min(31);
+        let Range { low, high } = lowered.range();
+        let range = Range::new(low.min(0) >> least, (high.max(0) + (1 << least >> 1)) >> least);
+        lowered.binary(Binary::ShiftRound, amount).within(range)
+    }
+
+    /// The first rounding.
+    fn high_product<'a>(&mut self, rescale: &Rescale<'a>) -> Expr<'a> {
+        let scaled = rescale.x * self.each(rescale, Lane::I32, |m| 1i32.unbounded_shl(m.left_shift()).into());
+        scaled.mul_round_high(self.each(rescale, Lane::I32, |m| m.mantissa.into()))
+    }
+
     /// The definition itself. The rounding shift is a second multiplication, since not every target
     /// can shift each lane by its own amount.
     fn step_by_step<'a>(&mut self, rescale: &Rescale<'a>) -> Expr<'a> {
-        let scaled = rescale.x * self.each(rescale, Lane::I32, |m| 1i32.unbounded_shl(m.left_shift()).into());
-        let high = scaled.mul_round_high(self.each(rescale, Lane::I32, |m| m.mantissa.into()));
+        let high = self.high_product(rescale);
         let is_shifted = self.each(rescale, Lane::I32, |m| -i64::from(m.right_shift() > 0));
         if is_shifted.literal() == Some(0) {
             return high + rescale.zero_point;
@@ -166,5 +196,17 @@ impl Expander {
         };
         (if is_shifted.literal().is_some() { shifted } else { is_shifted.select(shifted, high) })
             + rescale.zero_point
+    }
+}
+
+/// `clamp(x + zero_point)`. The zero point is added last where that takes fewer vectors: if a byte holds the
+/// clamped value without it.
+fn clamp_with_zero_point(x: Expr, zero_point: i64, to: Lane, bounds: Range) -> Expr {
+    let centered = Range::new(bounds.low - zero_point, bounds.high - zero_point);
+    let never_wraps = Range::new(x.range().low + zero_point, x.range().high + zero_point).fits(Lane::I32);
+    match [Lane::U8, Lane::I8].into_iter().find(|&byte| to.size() == 1 && never_wraps && centered.fits(byte))
+    {
+        Some(byte) if zero_point != 0 => (x.saturate(byte, centered) + zero_point).bits_as(to).within(bounds),
+        _ => (x + zero_point).saturate(to, bounds),
     }
 }

@@ -106,6 +106,11 @@ fn cycles(product: Product, part: &Part, buffers: &Buffers, costs: CostModel) ->
         _ if product.is_matrix() => {
             data == wanted && weights.size() == 1 && is_broadcast && left.inner.last() == Some(&1)
         }
+        _ if product.instruction.m > 1
+            && !(is_broadcast && left.inner.last() == Some(&1) && product.shape(part).rows > 1) =>
+        {
+            false
+        }
         _ => data.size() == 1 && weights.size() == 1,
     };
     if !can_take {

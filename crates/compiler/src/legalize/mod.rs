@@ -71,7 +71,8 @@ pub(crate) enum Pairing {
 impl Product {
     /// The terms of one sum that lie together in a vector of either operand.
     pub fn depth(&self) -> usize {
-        self.instruction.sum.size() / self.instruction.left.size()
+        let instruction = self.instruction;
+        if self.is_matrix() { instruction.sum.size() / instruction.left.size() } else { instruction.k }
     }
 
     pub fn is_matrix(&self) -> bool {

@@ -134,6 +134,7 @@ impl Legalizer<'_> {
         let matrix_bytes = (shape.columns * shape.runs).saturating_mul(shape.run * recode.to.size());
         let rows = part.points() / moving(right).map(|dim| part.extents[dim]).product::<usize>();
         self.product.depth() == 1
+            && recode.is_idle()
             && right.strides[self.product.columns] == 1
             && !self.buffers.is_constant(right.buffer)
             && (rows < MANY_ROWS || matrix_bytes <= self.costs.0.caches.first)

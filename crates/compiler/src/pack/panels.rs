@@ -25,16 +25,30 @@ fn narrow<const PER_BYTE: usize>(whole: &[u8], packed: &mut [u8]) {
 fn fill_whole(layout: &PanelLayout, weights: &[u8], panels: &mut [u8]) {
     let (recode, panels) = (layout.recode, &mut panels[..layout.bytes()]);
     let add = recode.add as i16;
-    match (recode.from, recode.to.size(), layout.depth) {
-        (Lane::F32, ..) if layout.flushes_subnormals => {
+    match (recode.from, recode.to.size()) {
+        (Lane::F32, _) if layout.flushes_subnormals => {
             fill_with::<f32, f32, 1>(layout, weights, panels, |w| if w.is_subnormal() { 0.0 } else { w });
         }
-        (Lane::F32, ..) => fill_with::<u32, u32, 1>(layout, weights, panels, |bits| bits),
-        (Lane::I16, ..) => fill_with::<i16, i16, 2>(layout, weights, panels, |w| w.wrapping_add(add)),
-        (Lane::U8, 2, _) => fill_with::<u8, i16, 2>(layout, weights, panels, |w| i16::from(w) + add),
-        (_, 2, _) => fill_with::<i8, i16, 2>(layout, weights, panels, |w| i16::from(w) + add),
-        (_, _, 2) => fill_with::<u8, u8, 2>(layout, weights, panels, |w| w.wrapping_add(add as u8)),
-        _ => fill_with::<u8, u8, 4>(layout, weights, panels, |w| w.wrapping_add(add as u8)),
+        (Lane::F32, _) => fill_with::<u32, u32, 1>(layout, weights, panels, |bits| bits),
+        (Lane::I16, _) => fill_integers(layout, weights, panels, |w: i16| w.wrapping_add(add)),
+        (Lane::U8, 2) => fill_integers(layout, weights, panels, |w: u8| i16::from(w) + add),
+        (_, 2) => fill_integers(layout, weights, panels, |w: i8| i16::from(w) + add),
+        _ => fill_integers(layout, weights, panels, |w: u8| w.wrapping_add(add as u8)),
+    }
+}
+
+fn fill_integers<From: Pod, To: Pod>(
+    layout: &PanelLayout,
+    weights: &[u8],
+    panels: &mut [u8],
+    convert: impl Fn(From) -> To + Copy,
+) {
+    match layout.depth {
+        1 => fill_with::<From, To, 1>(layout, weights, panels, convert),
+        2 => fill_with::<From, To, 2>(layout, weights, panels, convert),
+        4 => fill_with::<From, To, 4>(layout, weights, panels, convert),
+        8 => fill_with::<From, To, 8>(layout, weights, panels, convert),
+        depth => unreachable!("no instruction takes {depth} terms"),
     }
 }
 

@@ -12,7 +12,7 @@ use crate::loops::Access;
 
 impl Vectorizer<'_> {
     /// In each block, the low or the high halves of two vectors, taking `size` bytes of each in turn.
-    fn interleave(&mut self, [a, b]: [Vector; 2], size: usize, is_high: bool) -> Vector {
+    pub(super) fn interleave(&mut self, [a, b]: [Vector; 2], size: usize, is_high: bool) -> Vector {
         let byte = |i: usize| {
             i / BLOCK * BLOCK + usize::from(is_high) * BLOCK / 2 + i % BLOCK / (2 * size) * size + i % size
         };

@@ -74,7 +74,7 @@ impl Level {
     /// What code uses where the processor has it.
     pub fn allowed(self) -> Features {
         match self {
-            Self::Portable => Features::FMA | Features::NEON | Features::DOT,
+            Self::Portable => Features::FMA | Features::NEON,
             Self::Avx512 | Self::Amx => self.required() | Features::AVX512_VNNI | Features::AVX512_VBMI,
             _ => self.required(),
         }

@@ -30,6 +30,9 @@ pub struct Target {
     pub fused_multiply_add: bool,
     /// Whether [`MulEven`](crate::Binary::MulEven) and shifts by a vector are one instruction each.
     pub wide_multiply: bool,
+    /// Whether [`MulRoundHigh`](crate::Binary::MulRoundHigh) and [`ShiftRound`](crate::Binary::ShiftRound) are
+    /// one instruction each. If not, no kernel has the second.
+    pub rounding_shifts: bool,
     /// What one [`Shuffle`](crate::Op::Shuffle) instruction can do.
     pub permutes: Permutes,
     /// Whether a store of any number of leading bytes is one instruction.
@@ -120,6 +123,7 @@ impl Target {
         products: product::SSE,
         fused_multiply_add: false,
         wide_multiply: false,
+        rounding_shifts: false,
         permutes: Permutes::WithinBlocks,
         masked_stores: false,
         byte_tables: false,
@@ -156,8 +160,18 @@ impl Target {
             let products = if has(Features::AVX_VNNI) { product::AVX_VNNI } else { product::AVX2 };
             Self { width: 2 * BLOCK, products, wide_multiply: true, ..fused }
         } else if has(Features::NEON) {
-            let products = if has(Features::DOT) { product::NEON_DOT } else { product::NEON };
-            Self { registers: 32, products, costs: Costs::TWO_UNITS, ..fused }
+            Self {
+                registers: 32,
+                products: match (has(Features::DOT), has(Features::I8MM)) {
+                    (true, true) => product::NEON_I8MM,
+                    (true, false) => product::NEON_DOT,
+                    (false, _) => product::NEON,
+                },
+                rounding_shifts: true,
+                byte_tables: true,
+                costs: Costs::TWO_UNITS,
+                ..fused
+            }
         } else if has(Features::FMA) {
             Self { products: product::SSE_FMA, ..fused }
         } else {

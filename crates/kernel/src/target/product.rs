@@ -11,7 +11,7 @@ use crate::Lane::{self, F32, I8, I16, I32, U8};
 /// The kernel operations that make a product instruction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum ProductForm {
-    /// A multiplication and an addition, each rounded, as in the interpreter.
+    /// A multiplication and an addition. Floats are rounded twice, as in the interpreter.
     MulThenAdd,
     /// [`Op::MulAdd`](crate::Op::MulAdd).
     MulAdd,
@@ -63,6 +63,11 @@ impl Hash for ProductInstruction {
 }
 
 impl ProductInstruction {
+    /// The type that a kernel's vectors give an operand of this type: with one term, that of the sums.
+    pub fn in_vectors(&self, operand: Lane) -> Lane {
+        if self.k == 1 { self.sum } else { operand }
+    }
+
     const fn named(self, name: &'static str) -> Self {
         Self { name, ..self }
     }
@@ -124,14 +129,20 @@ const TDPBUSD: ProductInstruction = ProductInstruction {
 
 const TDPBSSD: ProductInstruction = ProductInstruction { name: "tdpbssd", left: I8, ..TDPBUSD };
 
-const FMLA: ProductInstruction = FMA.named("fmla");
+const FMLA: ProductInstruction = ProductInstruction { name: "fmla", broadcast: Broadcast::Lane, ..FMA };
 
-const FMUL: ProductInstruction = MUL.named("fmul").taking(1.0);
+const FMUL: ProductInstruction =
+    ProductInstruction { name: "fmul", form: ProductForm::MulThenAdd, cycles: 1.0, ..FMLA };
 
-/// Two widening multiplications, a pairwise addition and an addition.
-const SMULL: ProductInstruction = PMADDWD.named("smull").taking(2.0);
+/// It widens half of each operand itself.
+const SMLAL: ProductInstruction =
+    ProductInstruction { name: "smlal", left: I16, right: I16, sum: I32, latency: 2.0, ..FMUL };
 
-const SDOT: ProductInstruction = ProductInstruction { name: "sdot", left: I8, latency: 2.0, ..VPDPBUSD };
+const SDOT: ProductInstruction =
+    ProductInstruction { name: "sdot", left: I8, broadcast: Broadcast::Lane, latency: 2.0, ..VPDPBUSD };
+
+/// Two of them, which fill two rows of a vector. The cycles are each row's share.
+const SMMLA: ProductInstruction = ProductInstruction { name: "smmla", m: 2, k: 8, ..SDOT };
 
 pub(super) const SSE: &[ProductInstruction] = &[MUL, PMADDWD];
 
@@ -153,9 +164,11 @@ pub(super) const AVX512_VNNI: &[ProductInstruction] =
 pub(super) const AMX: &[ProductInstruction] =
     &[FMA.lanes(16), WIDE_MUL, VPDPWSSD.lanes(16), VPDPBUSD.lanes(16), TDPBUSD, TDPBSSD];
 
-pub(super) const NEON: &[ProductInstruction] = &[FMLA, FMUL, SMULL];
+pub(super) const NEON: &[ProductInstruction] = &[FMLA, FMUL, SMLAL];
 
-pub(super) const NEON_DOT: &[ProductInstruction] = &[FMLA, FMUL, SMULL, SDOT];
+pub(super) const NEON_DOT: &[ProductInstruction] = &[FMLA, FMUL, SMLAL, SDOT];
+
+pub(super) const NEON_I8MM: &[ProductInstruction] = &[FMLA, FMUL, SMLAL, SDOT, SMMLA];
 
 /// Helium's, which adds all of its products to one sum. Other cores do the same in several instructions.
 const VMLADAVA: ProductInstruction = ProductInstruction { name: "vmladava", n: 1, k: 16, ..SDOT };
@@ -173,13 +186,16 @@ mod tests {
         for target in sets.chain([Features::FMA]).map(Target::new) {
             for product in target.products {
                 assert_eq!(product.n * product.sum.size(), target.width, "{product:?}");
-                let factors =
-                    if product.form == ProductForm::Matrix { target.width } else { product.sum.size() };
-                assert_eq!(product.k * product.left.size(), factors, "{product:?}");
+                let factors = if product.form == ProductForm::Matrix {
+                    target.width
+                } else {
+                    product.m * product.sum.size()
+                };
+                assert_eq!(product.k * product.in_vectors(product.left).size(), factors, "{product:?}");
                 assert_eq!(product.left.size(), product.right.size(), "{product:?}");
             }
             let has = |form, lane| target.products.iter().any(|each| (each.form, each.left) == (form, lane));
-            assert!(has(ProductForm::MulThenAdd, F32) && has(ProductForm::Dot, I16));
+            assert!(has(ProductForm::MulThenAdd, F32) && target.products.iter().any(|each| each.left == I16));
             assert_eq!(has(ProductForm::MulAdd, F32), target.fused_multiply_add);
         }
     }

@@ -7,7 +7,7 @@
 //!
 //! The loops around the tile then walk the larger operand once, and read the other again from a cache.
 
-use fusenest_kernel::{Permutes, Target};
+use fusenest_kernel::{BLOCK, Broadcast, Permutes, Target};
 
 use super::{Cut, LaneOrder, MatrixTile, RegisterTile, Scheme, Tiling};
 use crate::cost::{CostModel, TileWork};
@@ -92,7 +92,13 @@ fn broadcast_tile(part: &Part, product: Product, height: usize, costs: CostModel
     let sums = costs.0.registers - OPERAND_REGISTERS;
     let widths = |rows: usize| 1..=(sums / rows).min(work.vectors).min(MAX_VECTORS);
     let sizes = (1..=height.min(sums)).flat_map(|rows| widths(rows).map(move |vectors| [rows, vectors]));
-    let timed = sizes.map(|tile| (costs.register_tiles(product.instruction, work, tile), tile));
+    // An instruction that names a lane keeps a vector of each row's data as well.
+    let fits = |&[rows, vectors]: &[usize; 2]| {
+        let held_rows = rows.next_multiple_of(product.instruction.m);
+        let is_whole = held_rows == rows || rows == height;
+        product.instruction.broadcast != Broadcast::Lane || (is_whole && held_rows * (vectors + 1) <= sums)
+    };
+    let timed = sizes.filter(fits).map(|tile| (costs.register_tiles(product.instruction, work, tile), tile));
     let [rows, vectors] = timed.min_by(|a, b| a.0.total_cmp(&b.0)).map_or([1, 1], |(_, tile)| tile);
     [rows, vectors * lanes]
 }
@@ -236,11 +242,15 @@ impl Tiler<'_> {
     /// The loops of the sum, for a tile of this many vectors. They are unrolled from the inside out.
     fn sum_loops(&self, vectors: usize) -> Vec<Cut> {
         let (depth, is_broadcast) = (self.product.depth(), self.product.pairing == Pairing::Broadcast);
+        let instruction = self.product.instruction;
         let mut budget = if is_broadcast { WHOLE_STEPS * depth } else { MAX_TAPS };
         let mut loops = Vec::new();
         for (i, &extent) in self.part.body.inner_extents().iter().enumerate().rev() {
             let tile = match loops.len() {
                 _ if extent <= budget => extent,
+                0 if is_broadcast && instruction.broadcast == Broadcast::Lane => {
+                    BLOCK / instruction.left.size()
+                }
                 0 => depth * (LOOP_PRODUCTS / vectors).clamp(1, MAX_STEPS),
                 _ => 1,
             };

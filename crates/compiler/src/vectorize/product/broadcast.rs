@@ -41,12 +41,11 @@ impl Vectorizer<'_> {
     }
 
     /// The data of one step in every lane, for the row that starts at `row`.
-    fn repeated_terms(&mut self, contraction: &Contraction, row: Address, step: &Step) -> Vector {
+    pub(super) fn repeated_terms(&mut self, contraction: &Contraction, row: Address, step: &Step) -> Vector {
         let (size, instruction) = (contraction.left.lane.size(), contraction.product.instruction);
         let at = |offset: i64| row.plus(offset * size as i64);
-        let first = step.terms[0].left;
-        if (first..).zip(&step.terms).all(|(next, term)| term.left == next) {
-            return self.op(Op::Load(Load::Splat(instruction.sum.size() as u8), at(first)));
+        if step.is_contiguous() {
+            return self.op(Op::Load(Load::Splat(instruction.sum.size() as u8), at(step.terms[0].left)));
         }
         let lane =
             step.terms.iter().map(|term| term.right.map_or(Slot::Any, |_| Slot::Memory(at(term.left))));

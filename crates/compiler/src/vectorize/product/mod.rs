@@ -2,13 +2,14 @@
 //! epilogue, is computed from there.
 
 mod broadcast;
+mod by_lane;
 mod epilogue;
 mod matrices;
 mod per_lane;
 mod steps;
 
 use epilogue::Epilogue;
-use fusenest_kernel::{Binary, Lane, Op, ProductForm, Vector};
+use fusenest_kernel::{Binary, Broadcast, Lane, Op, ProductForm, Vector};
 
 use super::Vectorizer;
 use super::points::Points;
@@ -61,15 +62,25 @@ impl Vectorizer<'_> {
             let initial = this.initial_sums(&mut epilogue);
             let per_lane = (tile.product.pairing != Pairing::Broadcast)
                 .then(|| per_lane::Offsets::new(&contraction, &tile, &loaded, &points));
-            let sums = this.over_sum(initial, |this, sums| match &per_lane {
+            let (instruction, count) = (tile.product.instruction, initial.len());
+            let vectors = this.sizes[tile.product.columns].div_ceil(instruction.n);
+            let initial = if instruction.m == 2 { this.exchange_halves(&initial, vectors) } else { initial };
+            let mut sums = this.over_sum(initial, |this, sums| match &per_lane {
                 Some(offsets) => this.per_lane_products(
                     &contraction,
                     offsets,
                     sums,
                     tile.finishes_early.then_some(&mut epilogue),
                 ),
+                None if instruction.broadcast == Broadcast::Lane => {
+                    this.products_by_lane(&contraction, tile.rows, sums)
+                }
                 None => this.broadcast_products(&contraction, tile.rows, sums),
             });
+            if instruction.m == 2 {
+                sums = this.exchange_halves(&sums, vectors);
+                sums.truncate(count);
+            }
             if tile.compacts {
                 this.finish_compacted(&mut epilogue, sums);
             } else if !tile.finishes_early {

@@ -117,7 +117,8 @@ impl Vectorizer<'_> {
         vector: usize,
         made: &mut Made,
     ) -> Vector {
-        let (at, lane) = (offsets.data[unit], contraction.product.instruction.left);
+        let instruction = contraction.product.instruction;
+        let (at, lane) = (offsets.data[unit], instruction.in_vectors(instruction.left));
         if contraction.product.pairing == Pairing::Gathered {
             let terms = Vec::from_iter(step.terms.iter().map(|term| term.right.map(|_| term.left)));
             return self.elements(
@@ -151,7 +152,8 @@ impl Vectorizer<'_> {
         step: &Step,
         at: Placement,
     ) -> Vector {
-        let (right, wanted) = (contraction.right, contraction.product.instruction.right);
+        let (right, instruction) = (contraction.right, contraction.product.instruction);
+        let wanted = instruction.in_vectors(instruction.right);
         let elements = offsets.of_terms(at, &Vec::from_iter(step.terms.iter().map(|term| term.right)));
         if !self.has_table(right.access) {
             let is_whole = step.terms.iter().all(|term| term.right.is_some());
@@ -164,7 +166,7 @@ impl Vectorizer<'_> {
             );
         }
         // Weights that are used once each are read at the speed of memory, so they stay narrow.
-        let stored = if offsets.reuses_weights { wanted } else { right.lane };
+        let stored = if offsets.reuses_weights { instruction.right } else { right.lane };
         self.table_vector(right.access, [right.lane, stored, wanted], &elements)
     }
 

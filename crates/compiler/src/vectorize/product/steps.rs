@@ -28,6 +28,13 @@ pub(super) struct Step {
     pub column: i64,
 }
 
+impl Step {
+    /// Whether its data lies side by side.
+    pub fn is_contiguous(&self) -> bool {
+        (self.terms[0].left..).zip(&self.terms).all(|(next, term)| term.left == next)
+    }
+}
+
 /// The steps in a tile of the reduction's loops, which has these `sizes`. Each sum takes them in this order.
 pub(super) fn steps(contraction: &Contraction, sizes: &[usize]) -> Vec<Step> {
     let (left, right, depth) =
