@@ -1,12 +1,12 @@
-//! Prints a program that is [scheduled for memory](crate::memory) as one C99 file and its header.
+//! Prints a program that is scheduled for memory as one C99 file and its header.
 //!
 //! | In the file | From |
 //! |---|---|
-//! | Small inline functions for the operations that C lacks or leaves undefined | [`helpers`] |
-//! | The constants | [`constants`], [`tables`] |
-//! | `sums_N`: the products of a tile, in Helium, DSP and plain C | [`product`] |
-//! | `step_N`: a stage, or one row of it | [`step`], [`nest`], [`scalar`], [`vector`] |
-//! | The interface, whose `run` has the control flow and the loop of each band | [`driver`], [`header`] |
+//! | Small inline functions for the operations that C lacks or leaves undefined | `helpers` |
+//! | The constants | `constants`, `tables` |
+//! | `sums_N`: the products of a tile, in Helium, DSP and plain C | `product` |
+//! | `step_N`: a stage, or one row of it | `step`, `nest`, `scalar`, `vector` |
+//! | The interface, whose `run` has the control flow and the loop of each band | `driver`, `header` |
 
 mod constants;
 mod driver;

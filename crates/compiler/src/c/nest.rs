@@ -9,7 +9,7 @@ use super::scalar::{self, Value};
 use super::step::Frame;
 use super::text::{Text, c_type, promoted};
 use super::vector;
-use crate::loops::{Access, Id, Node, Part, Range, Reduction};
+use crate::loops::{Access, Id, Interval, Node, Part, Reduction};
 
 /// A longer expression gets a variable.
 const MAX_INLINE: usize = 48;
@@ -207,7 +207,7 @@ impl Printer<'_, '_> {
             }
         }
         (0..id).filter(|&inner| is_needed[inner]).for_each(|inner| self.term(inner));
-        let next = scalar::binary(op, lane, [&self.values[term], &total], [Range::of(lane); 2]);
+        let next = scalar::binary(op, lane, [&self.values[term], &total], [Interval::of(lane); 2]);
         self.text.line(format!("t{id} = {};", next.argument()));
         self.text.close(reduction.extents.len());
         self.values[id] = total;

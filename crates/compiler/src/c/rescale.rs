@@ -8,7 +8,7 @@ use super::nest::{Form, Printer};
 use super::scalar::Value;
 use super::text::literal;
 use super::vector;
-use crate::loops::{BufferId, Expr, Id, Node, Range};
+use crate::loops::{BufferId, Expr, Id, Interval, Node};
 
 /// All that one rescale may multiply by.
 pub(super) struct Multipliers(Vec<Multiplier>);
@@ -64,7 +64,7 @@ fn hides_negatives(printer: &Printer, id: Id) -> bool {
 pub(super) fn expression(printer: &Printer, id: Id, x: Id, by: Id) -> Value {
     let body = &printer.part.body;
     let multipliers = Multipliers::of(&body[by].node, &printer.frame.unit.constants);
-    let has_headroom = Range::new(1 - (1 << 30), (1 << 30) - 1).contains(body[x].range);
+    let has_headroom = Interval::new(1 - (1 << 30), (1 << 30) - 1).contains(body[x].range);
     let helper = if has_headroom
         && multipliers.are_below(1)
         && (body[x].range.low >= 0 || hides_negatives(printer, id))

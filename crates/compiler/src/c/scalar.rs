@@ -8,7 +8,7 @@ use fusenest_kernel::{Binary, Lane, Unary};
 use super::nest::Printer;
 use super::rescale;
 use super::text::{c_type, literal, promoted, unsigned};
-use crate::loops::{Id, Node, Range};
+use crate::loops::{Id, Interval, Node};
 
 /// An expression in C.
 #[derive(Clone, Default)]
@@ -121,12 +121,12 @@ fn shifted_left(x: &Value, lane: Lane, by: &Value) -> Value {
 }
 
 /// `op` on two values of `lane` that lie in these `ranges`.
-pub(super) fn binary(op: Binary, lane: Lane, [a, b]: [&Value; 2], ranges: [Range; 2]) -> Value {
+pub(super) fn binary(op: Binary, lane: Lane, [a, b]: [&Value; 2], ranges: [Interval; 2]) -> Value {
     let work = promoted(lane);
     let helper = |name: &str| Value::call(&format!("{name}_{work}"), &[a, b]);
     let arithmetic = |operator: &str, name: &str| {
-        let range = Range::combine(op, work, ranges[0], ranges[1]);
-        let is_defined = work.is_float() || work.is_unsigned() || range != Range::of(work);
+        let range = Interval::combine(op, work, ranges[0], ranges[1]);
+        let is_defined = work.is_float() || work.is_unsigned() || range != Interval::of(work);
         let value = if is_defined { a.infix(operator, b) } else { helper(name) };
         if range.fits(lane) { value } else { wrapped(value, lane) }
     };
@@ -156,7 +156,7 @@ pub(super) fn binary(op: Binary, lane: Lane, [a, b]: [&Value; 2], ranges: [Range
     }
 }
 
-fn converted(x: &Value, from: Lane, range: Range, to: Lane) -> Value {
+fn converted(x: &Value, from: Lane, range: Interval, to: Lane) -> Value {
     match (from.is_float(), to.is_float()) {
         (true, false) => Value::call(&format!("whole_{to}_{from}"), &[x]),
         (false, false) if range.fits(to) && promoted(from) == promoted(to) => x.clone(),
@@ -164,10 +164,10 @@ fn converted(x: &Value, from: Lane, range: Range, to: Lane) -> Value {
     }
 }
 
-fn clamped(x: &Value, lane: Lane, range: Range, bounds: Range) -> Value {
+fn clamped(x: &Value, lane: Lane, range: Interval, bounds: Interval) -> Value {
     let work = promoted(lane);
     if let Some(narrow) =
-        [Lane::I8, Lane::I16].into_iter().find(|&narrow| work == Lane::I32 && bounds == Range::of(narrow))
+        [Lane::I8, Lane::I16].into_iter().find(|&narrow| work == Lane::I32 && bounds == Interval::of(narrow))
     {
         return Value::call(&format!("saturate_{narrow}"), &[x]);
     }

@@ -6,7 +6,7 @@
 use fusenest_kernel::{Binary, Lane};
 use rustc_hash::FxHashMap;
 
-use crate::loops::{BufferId, Buffers, Expr, Node, Program, Range, Scope, element};
+use crate::loops::{BufferId, Buffers, Expr, Interval, Node, Program, Scope, element};
 
 const ENTRIES: usize = 1 << 16;
 
@@ -106,7 +106,7 @@ impl Shrunk {
         let Some(per_byte) = 8u32.checked_div(residual_bits) else { return line };
         let byte =
             (at >> per_byte.ilog2()).lookup(residuals, ENTRIES as u32 / per_byte, Lane::U8).cast(Lane::I32);
-        let position = ((at & (per_byte as i32 - 1)) * residual_bits as i32).within(Range::new(0, 7));
+        let position = ((at & (per_byte as i32 - 1)) * residual_bits as i32).within(Interval::new(0, 7));
         line + (byte.binary(Binary::ShiftRight, position) & ((1 << residual_bits) - 1))
     }
 }

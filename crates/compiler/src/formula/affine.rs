@@ -6,7 +6,7 @@
 
 use fusenest_kernel::Lane;
 
-use crate::loops::{Expr, Range};
+use crate::loops::{Expr, Interval};
 
 /// The bits that a second pair of multiplications adds to the factors, where one pair is too coarse.
 const FINE_BITS: u32 = 8;
@@ -43,11 +43,11 @@ pub(crate) struct Affine {
     shift: u32,
     /// How many of the low bits of the factors and the offset are handled apart.
     fine_bits: u32,
-    bounds: Range,
+    bounds: Interval,
 }
 
 /// The least and the greatest offset that the samples allow.
-fn offsets(samples: &[Sample], factors: [i64; 2], shift: u32, bounds: Range) -> (i64, i64) {
+fn offsets(samples: &[Sample], factors: [i64; 2], shift: u32, bounds: Interval) -> (i64, i64) {
     samples.iter().fold((i64::MIN / 2, i64::MAX / 2), |(low, high), &Sample { a, b, y }| {
         let least = (y << shift) - a * factors[0] - b * factors[1];
         let low = if y > bounds.low { low.max(least) } else { low };
@@ -64,12 +64,12 @@ impl Affine {
     pub fn of_table(first: i64, values: &[i64]) -> Option<Self> {
         const SHIFT: u32 = 16;
         const STEEPEST: i64 = 64;
-        let bounds = Range::new(*values.iter().min()?, *values.iter().max()?);
+        let bounds = Interval::new(*values.iter().min()?, *values.iter().max()?);
         let samples: Vec<Sample> = (first..).zip(values).map(|(a, &y)| Sample { a, b: 0, y }).collect();
         // Steps of a line differ by one at most, which rules out most tables at once.
         let steps = values.windows(2).filter(|pair| pair.iter().all(|&y| bounds.low < y && y < bounds.high));
-        let steps = Range::spanning(Lane::I64, steps.map(|pair| (pair[1] - pair[0]).into()));
-        if steps != Range::of(Lane::I64) && steps.high - steps.low > 1 {
+        let steps = Interval::spanning(Lane::I64, steps.map(|pair| (pair[1] - pair[0]).into()));
+        if steps != Interval::of(Lane::I64) && steps.high - steps.low > 1 {
             return None;
         }
         // The room for the offset is concave in the factor, so bisecting its slope finds the most.
@@ -96,8 +96,8 @@ impl Affine {
     /// between two integers, so those few points are all that has to be checked.
     pub fn of_plane(
         plane: Plane,
-        domain: [Range; 2],
-        bounds: Range,
+        domain: [Interval; 2],
+        bounds: Interval,
         exact: impl Fn(i64, i64) -> i64,
     ) -> Option<Self> {
         let corners =
@@ -145,7 +145,7 @@ impl Affine {
     pub fn apply<'a>(&self, operands: &[Expr<'a>], to: Lane) -> Expr<'a> {
         if let ([x], [1, 0], 0) = (operands, self.factors, self.shift)
             && x.lane().size() == to.size()
-            && self.bounds.contains(Range::new(x.range().low + self.offset, x.range().high + self.offset))
+            && self.bounds.contains(Interval::new(x.range().low + self.offset, x.range().high + self.offset))
         {
             return x.cast(to) + self.offset;
         }

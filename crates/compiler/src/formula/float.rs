@@ -7,7 +7,7 @@
 use fusenest_graph::fixed::Multiplier;
 use fusenest_kernel::Lane;
 
-use crate::loops::{Expr, Range};
+use crate::loops::{Expr, Interval};
 
 /// The proof takes a step for each result.
 const MAX_RESULTS: i64 = 1024;
@@ -38,13 +38,14 @@ impl FloatFormula {
     /// A formula that equals `multiplier` on `domain`, once both are clamped to `bounds`.
     ///
     /// Both are monotone, so it is enough that they step at the same places.
-    pub fn find(multiplier: Multiplier, domain: Range, bounds: Range) -> Option<Self> {
+    pub fn find(multiplier: Multiplier, domain: Interval, bounds: Interval) -> Option<Self> {
         let real = multiplier.real();
         let is_small = u128::from(domain.magnitude()) << multiplier.left_shift() < 1 << 30;
         if !is_small || real <= 0.0 {
             return None;
         }
-        let results = Range::new(multiplier.apply(domain.low as i32), multiplier.apply(domain.high as i32));
+        let results =
+            Interval::new(multiplier.apply(domain.low as i32), multiplier.apply(domain.high as i32));
         let results = results.clamped(bounds);
         if results.low > 0 || results.high < 0 || results.high - results.low > MAX_RESULTS {
             return None;
@@ -100,15 +101,15 @@ mod tests {
         for step in 0..60 {
             let multiplier = Multiplier::new(1.7 * 0.83f64.powi(step));
             let (domain, bounds) =
-                (Range::new(-20_000, 30_000), Range::new([-125, 0][step as usize % 2], 130));
+                (Interval::new(-20_000, 30_000), Interval::new([-125, 0][step as usize % 2], 130));
             let Some(formula) = FloatFormula::find(multiplier, domain, bounds) else { continue };
             found += 1;
             for x in domain.low as i32..=domain.high as i32 {
                 let offset = formula.below.filter(|_| x < 0).map_or(formula.above, |below| -below);
                 let [got, exact] = [(x as f32).mul_add(formula.factor, offset) as i32, multiplier.apply(x)];
                 assert_eq!(
-                    Range::new(got, got).clamped(bounds),
-                    Range::new(exact, exact).clamped(bounds),
+                    Interval::new(got, got).clamped(bounds),
+                    Interval::new(exact, exact).clamped(bounds),
                     "{x}"
                 );
             }

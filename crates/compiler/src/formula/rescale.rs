@@ -6,7 +6,7 @@ use fusenest_graph::fixed::Multiplier;
 use fusenest_kernel::{Binary, Lane, Target};
 
 use super::float::FloatFormula;
-use crate::loops::{Access, Buffers, Expr, Nest, Node, Program, Range, Scope, element};
+use crate::loops::{Access, Buffers, Expr, Interval, Nest, Node, Program, Scope, element};
 
 /// Below this many points, finding a float formula takes longer than it could ever save.
 const WORTH_A_SEARCH: usize = 256;
@@ -29,7 +29,7 @@ struct Rescale<'a> {
     multipliers: Vec<Multiplier>,
     access: Option<Access>,
     zero_point: i64,
-    bounds: Range,
+    bounds: Interval,
 }
 
 impl Expander {
@@ -50,7 +50,7 @@ impl Expander {
     fn replace<'a>(&mut self, whole: Expr<'a>, with_clamp: bool) -> Option<Expr<'a>> {
         let (inner, bounds) = match whole.node() {
             Node::Clamp(x, bounds) if with_clamp => (whole.at(x), bounds),
-            Node::Rescale(..) if !with_clamp => (whole, Range::of(Lane::I32)),
+            Node::Rescale(..) if !with_clamp => (whole, Interval::of(Lane::I32)),
             _ => return None,
         };
         let (product, zero_point) = match inner.node() {
@@ -103,7 +103,7 @@ impl Expander {
         let formula = FloatFormula::find(
             multiplier,
             x.range(),
-            Range::new(bounds.low - zero_point, bounds.high - zero_point),
+            Interval::new(bounds.low - zero_point, bounds.high - zero_point),
         )?;
         Some(formula.apply(x) + zero_point)
     }
@@ -138,7 +138,7 @@ impl Expander {
         let factor = self.each(rescale, Lane::I32, |m| m.mantissa.into()).id;
         let addend = self.each(rescale, Lane::I64, |m| addend(m, folded) as i64).id;
         let node = Node::MulAddShift { x: scaled.id, factor, addend, shift: 31 + spare as u8 };
-        let mut high = x.scope.node(node, Lane::I32, Range::of(Lane::I32));
+        let mut high = x.scope.node(node, Lane::I32, Interval::of(Lane::I32));
         if is_signed {
             high =
                 high + x.lt(
@@ -166,8 +166,8 @@ impl Expander {
             false => high + ((high & amount) >> 31),
         };
         let least = rescale.multipliers.iter().map(|m| m.right_shift()).min().unwrap_or(0).min(31);
-        let Range { low, high } = lowered.range();
-        let range = Range::new(low.min(0) >> least, (high.max(0) + (1 << least >> 1)) >> least);
+        let Interval { low, high } = lowered.range();
+        let range = Interval::new(low.min(0) >> least, (high.max(0) + (1 << least >> 1)) >> least);
         lowered.binary(Binary::ShiftRound, amount).within(range)
     }
 
@@ -201,9 +201,9 @@ impl Expander {
 
 /// `clamp(x + zero_point)`. The zero point is added last where that takes fewer vectors: if a byte holds the
 /// clamped value without it.
-fn clamp_with_zero_point(x: Expr, zero_point: i64, to: Lane, bounds: Range) -> Expr {
-    let centered = Range::new(bounds.low - zero_point, bounds.high - zero_point);
-    let never_wraps = Range::new(x.range().low + zero_point, x.range().high + zero_point).fits(Lane::I32);
+fn clamp_with_zero_point(x: Expr, zero_point: i64, to: Lane, bounds: Interval) -> Expr {
+    let centered = Interval::new(bounds.low - zero_point, bounds.high - zero_point);
+    let never_wraps = Interval::new(x.range().low + zero_point, x.range().high + zero_point).fits(Lane::I32);
     match [Lane::U8, Lane::I8].into_iter().find(|&byte| to.size() == 1 && never_wraps && centered.fits(byte))
     {
         Some(byte) if zero_point != 0 => (x.saturate(byte, centered) + zero_point).bits_as(to).within(bounds),

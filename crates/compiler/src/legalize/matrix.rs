@@ -5,7 +5,7 @@
 use fusenest_kernel::Lane;
 
 use super::{Direction, LegalNest, Legalizer, Product};
-use crate::loops::{Access, Body, Contraction, Expr, Extents, Factor, Nest, Part, Range, Role, Scope};
+use crate::loops::{Access, Body, Contraction, Expr, Extents, Factor, Interval, Nest, Part, Role, Scope};
 
 impl Legalizer<'_> {
     pub(super) fn finish(mut self) -> Vec<LegalNest> {
@@ -55,5 +55,6 @@ fn bare<'a>(contraction: &Contraction, scope: &'a Scope) -> Expr<'a> {
         zero,
     });
     let extents = contraction.extents.clone();
-    Contraction { left, right, extents, initial: zero, in_order: false, range: Range::of(Lane::I32) }.build()
+    Contraction { left, right, extents, initial: zero, in_order: false, range: Interval::of(Lane::I32) }
+        .build()
 }

@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 use super::{LegalNest, Legalizer, Pairing, Product};
 use crate::cost::CostModel;
 use crate::loops::{
-    Access, Axis, BufferId, Buffers, Expr, Extents, Factor, Node, Part, Program, Range, Role, Scope, Stmt,
+    Access, Axis, BufferId, Buffers, Expr, Extents, Factor, Interval, Node, Part, Program, Role, Scope, Stmt,
     Strides, element,
 };
 
@@ -25,7 +25,7 @@ pub(crate) struct Recode {
 impl Recode {
     /// The one that keeps the order of all values of `from`.
     fn between(from: Lane, to: Lane) -> Self {
-        let add = if from.size() == to.size() { Range::of(to).low - Range::of(from).low } else { 0 };
+        let add = if from.size() == to.size() { Interval::of(to).low - Interval::of(from).low } else { 0 };
         Self { from, to, add }
     }
 
@@ -54,8 +54,9 @@ impl Recode {
             Node::Rescale(..) => (x.at(wide), 0),
             _ => return None,
         };
-        let moved =
-            |range: Range, by: i64| Range::new(range.low.saturating_add(by), range.high.saturating_add(by));
+        let moved = |range: Interval, by: i64| {
+            Interval::new(range.low.saturating_add(by), range.high.saturating_add(by))
+        };
         let never_wraps =
             [zero_point, zero_point + self.add].map(|by| moved(scaled.range(), by).fits(scaled.lane()));
         (never_wraps == [true; 2])
@@ -74,17 +75,17 @@ pub(super) fn centered_weights_fit(part: &Part, buffers: &Buffers) -> bool {
         return false;
     };
     let zero = part.body.zero_points()[1].unwrap_or(0);
-    let fits = |low: i64, high: i64| Range::new(low - zero, high - zero).fits(Lane::I8);
+    let fits = |low: i64, high: i64| Interval::new(low - zero, high - zero).fits(Lane::I8);
     let run_fits = |run: &[u8]| {
         // With the sign flipped, bytes of either type compare as unsigned.
-        let (flip, least) = (if lane == Lane::I8 { 0x80 } else { 0 }, Range::of(lane).low);
+        let (flip, least) = (if lane == Lane::I8 { 0x80 } else { 0 }, Interval::of(lane).low);
         let (low, high) =
             run.iter().fold((u8::MAX, 0), |(low, high), &w| (low.min(w ^ flip), high.max(w ^ flip)));
         fits(least + i64::from(low), least + i64::from(high))
     };
     let is_bytes = lane.size() == 1;
     is_bytes
-        && (fits(Range::of(lane).low, Range::of(lane).high)
+        && (fits(Interval::of(lane).low, Interval::of(lane).high)
             || buffers.read(right.buffer, |bytes| bytes.chunks(1 << 10).all(run_fits)) == Some(true))
 }
 

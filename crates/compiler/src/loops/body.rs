@@ -5,7 +5,7 @@ use std::mem::discriminant;
 use fusenest_kernel::{Binary, Fault, Lane, Unary};
 use smallvec::{SmallVec, smallvec};
 
-use super::{Access, BufferId, Extents, Range};
+use super::{Access, BufferId, Extents, Interval};
 
 /// A node's place in its body.
 pub(crate) type Id = usize;
@@ -38,7 +38,7 @@ pub(crate) enum Node {
     /// The same bits in the node's type.
     Bits(Id),
     /// An integer, limited to a range that fits the node's type.
-    Clamp(Id, Range),
+    Clamp(Id, Interval),
     /// An entry of a constant table of 256 bytes, by an 8-bit index.
     Translate(BufferId, Id),
     /// The word at `stride · (index mod entries)` in a constant table.
@@ -117,7 +117,7 @@ impl Node {
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Term {
-    pub range: Range,
+    pub range: Interval,
     pub lane: Lane,
     pub node: Node,
 }

@@ -2,7 +2,7 @@
 
 use fusenest_kernel::{Binary, Lane};
 
-use super::{Access, Expr, Extents, Node, Part, Range, Reduction, Scope};
+use super::{Access, Expr, Extents, Interval, Node, Part, Reduction, Scope};
 
 /// One side of a contraction.
 #[derive(Clone)]
@@ -22,7 +22,7 @@ pub(crate) struct Contraction<'a> {
     pub initial: Expr<'a>,
     pub in_order: bool,
     /// The values that the result can take.
-    pub range: Range,
+    pub range: Interval,
 }
 
 impl<'a> Factor<'a> {

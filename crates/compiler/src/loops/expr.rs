@@ -7,8 +7,8 @@ use fusenest_graph::fixed::Multiplier;
 use fusenest_kernel::{Binary, Fault, Lane, Unary};
 
 use super::body::Term;
-use super::range::wrap;
-use super::{Access, Body, BufferId, Extents, Id, Node, Range, Reduction};
+use super::interval::wrap;
+use super::{Access, Body, BufferId, Extents, Id, Interval, Node, Reduction};
 
 /// A body under construction.
 #[derive(Default)]
@@ -22,18 +22,18 @@ impl Scope {
         scope.0.into_inner().pruned(root)
     }
 
-    pub fn node(&self, node: Node, lane: Lane, range: Range) -> Expr<'_> {
+    pub fn node(&self, node: Node, lane: Lane, range: Interval) -> Expr<'_> {
         Expr { scope: self, id: self.0.borrow_mut().push(Term { node, lane, range }) }
     }
 
     fn any(&self, node: Node, lane: Lane) -> Expr<'_> {
-        self.node(node, lane, Range::of(lane))
+        self.node(node, lane, Interval::of(lane))
     }
 
     /// An integer, or the bits of a float.
     pub fn bits(&self, lane: Lane, bits: i64) -> Expr<'_> {
         let value = wrap(lane, bits);
-        self.node(Node::Literal(value), lane, Range::new(value, value))
+        self.node(Node::Literal(value), lane, Interval::new(value, value))
     }
 
     pub fn int(&self, lane: Lane, value: i64) -> Expr<'_> {
@@ -147,7 +147,7 @@ impl<'a> Expr<'a> {
         self.scope.0.borrow()[self.id].lane
     }
 
-    pub fn range(self) -> Range {
+    pub fn range(self) -> Interval {
         self.scope.0.borrow()[self.id].range
     }
 
@@ -169,7 +169,7 @@ impl<'a> Expr<'a> {
     }
 
     /// The same, known to lie in `range`.
-    pub fn within(self, range: Range) -> Self {
+    pub fn within(self, range: Interval) -> Self {
         self.scope.node(self.node(), self.lane(), range)
     }
 
@@ -178,7 +178,7 @@ impl<'a> Expr<'a> {
         debug_assert_eq!(lane, other.lane(), "the operands of {op:?}");
         let is_comparison = matches!(op, Binary::Equal | Binary::Less | Binary::LessEqual);
         let (a, b) = (self.range(), other.range());
-        let range = Range::combine(op, lane, a, b);
+        let range = Interval::combine(op, lane, a, b);
         match (op, other.literal()) {
             _ if lane.is_float() => {}
             (Binary::Add | Binary::Sub | Binary::Or | Binary::Xor, Some(0)) | (Binary::Mul, Some(1)) => {
@@ -203,9 +203,9 @@ impl<'a> Expr<'a> {
     fn shift(self, by: i8) -> Self {
         let shifted = self.range().ends().map(|end| if by < 0 { end >> -by } else { end << by });
         let range = if self.lane() == Lane::U64 {
-            Range::of(Lane::U64)
+            Interval::of(Lane::U64)
         } else {
-            Range::spanning(self.lane(), shifted)
+            Interval::spanning(self.lane(), shifted)
         };
         if by == 0 { self } else { self.scope.node(Node::Shift(self.id, by), self.lane(), range) }
     }
@@ -244,7 +244,7 @@ impl<'a> Expr<'a> {
     pub fn select(self, yes: Self, no: impl Operand<'a>) -> Self {
         let (no, lane) = (no.beside(yes), yes.lane());
         let mask = if self.lane().size() == lane.size() { self } else { self.cast(lane.signed()) };
-        let range = Range::spanning(lane, [yes.range().ends(), no.range().ends()].concat());
+        let range = Interval::spanning(lane, [yes.range().ends(), no.range().ends()].concat());
         self.scope.node(Node::Select(mask.id, yes.id, no.id), lane, range)
     }
 
@@ -299,7 +299,7 @@ impl<'a> Expr<'a> {
     }
 
     /// An integer, limited to `bounds`, as a type that holds them.
-    pub fn saturate(self, to: Lane, bounds: Range) -> Self {
+    pub fn saturate(self, to: Lane, bounds: Interval) -> Self {
         let range = self.range().clamped(bounds);
         match self.node() {
             _ if range.low == range.high => self.scope.bits(to, range.low),
@@ -341,7 +341,7 @@ impl<'a> Expr<'a> {
         let (word, unused) = (self.scope.any(lookup, Lane::I32), 32 - lane.bits());
         match unused {
             0 => word.bits_as(lane),
-            _ if lane.is_unsigned() => (word & Range::of(lane).high).cast(lane),
+            _ if lane.is_unsigned() => (word & Interval::of(lane).high).cast(lane),
             _ => (word << unused >> unused).cast(lane),
         }
     }
@@ -357,12 +357,12 @@ impl<'a> Expr<'a> {
         let count = extents.iter().fold(1, |count: i128, &extent| count.saturating_mul(extent as i128));
         let ends = [0, 1].map(|end| (self.range().ends()[end], initial.range().ends()[end]));
         let range = match op {
-            Binary::Add => Range::spanning(
+            Binary::Add => Interval::spanning(
                 self.lane(),
                 ends.map(|(term, first)| term.saturating_mul(count).saturating_add(first)),
             ),
-            Binary::Min | Binary::Max => Range::combine(op, self.lane(), self.range(), initial.range()),
-            _ => Range::of(self.lane()),
+            Binary::Min | Binary::Max => Interval::combine(op, self.lane(), self.range(), initial.range()),
+            _ => Interval::of(self.lane()),
         };
         self.scope.node(Node::Reduce(reduction, op, self.id), self.lane(), range)
     }

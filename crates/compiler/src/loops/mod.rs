@@ -7,10 +7,10 @@ mod access;
 mod body;
 mod contraction;
 mod expr;
+mod interval;
 mod nest;
 mod packed;
 mod print;
-mod range;
 mod totals;
 mod verify;
 
@@ -23,9 +23,9 @@ pub(crate) use expr::{Expr, Scope};
 use fusenest_graph::{ConstantId, Origin, Tensor};
 pub(crate) use fusenest_kernel::BufferId;
 use fusenest_kernel::Lane;
+pub(crate) use interval::Interval;
 pub(crate) use nest::{Extents, Nest, Part};
 pub(crate) use print::{Print, print_parts};
-pub(crate) use range::Range;
 use rustc_hash::FxHashMap;
 pub(crate) use totals::{Axis, Filters, Totals};
 
@@ -240,7 +240,7 @@ pub(crate) fn element(bytes: &[u8], lane: Lane, index: usize) -> i64 {
         4 => i32::from_le_bytes(bytes.as_chunks().0[index]).into(),
         _ => i64::from_le_bytes(bytes.as_chunks().0[index]),
     };
-    range::wrap(lane, bits)
+    interval::wrap(lane, bits)
 }
 
 pub(crate) fn gcd(a: usize, b: usize) -> usize {

@@ -14,7 +14,7 @@ use fusenest_kernel::Lane;
 
 use super::array::{Array, ArrayBuilder, lane_of};
 use crate::formula::Affine;
-use crate::loops::{Range, element};
+use crate::loops::{Interval, element};
 
 /// Longer chains are not followed. Their next step starts a new one.
 const MAX_STEPS: usize = 32;
@@ -158,7 +158,7 @@ fn chain(graph: &Graph, node: &Node, known: &[Option<Chain>], tables: &mut Looku
 
 /// Each element's entry in `table`, which is in the order of the bit patterns.
 pub(super) fn look_up(build: &mut ArrayBuilder, x: Array, table: &Tensor) -> Array {
-    let (lane, entries, domain) = (lane_of(table.ty().dtype), table.ty().elements(), Range::of(x.lane));
+    let (lane, entries, domain) = (lane_of(table.ty().dtype), table.ty().elements(), Interval::of(x.lane));
     if [x.lane, lane].map(Lane::size) == [1, 1] {
         let entry = |x: i64| element(table.bytes(), lane, x as usize & (entries - 1));
         let values = Vec::from_iter((domain.low..=domain.high).map(entry));

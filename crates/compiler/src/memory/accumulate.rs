@@ -18,7 +18,7 @@ use rustc_hash::FxHashMap;
 
 use super::timeline::pitch;
 use crate::loops::{
-    Access, BufferId, Buffers, Expr, Id, Nest, Node, Part, Program, Range, Role, Scope, Stmt,
+    Access, BufferId, Buffers, Expr, Id, Interval, Nest, Node, Part, Program, Role, Scope, Stmt,
 };
 
 /// The sums must be this many times smaller than the image that they save.
@@ -97,7 +97,7 @@ fn split(
         if let Node::Reduce(reduction, ..) | Node::Contract(reduction, ..) = &mut node {
             (reduction.extents[0], reduction.initial) = (count, scope.load(lane, sums.clone()).id);
         }
-        scope.node(node, lane, Range::of(lane)).store(sums.clone())
+        scope.node(node, lane, Interval::of(lane)).store(sums.clone())
     }));
     update.insert(0, part.body.inner_extents()[0] / count);
     for (access, _) in update.body.accesses_mut() {

@@ -5,14 +5,14 @@
 use fusenest_kernel::Lane;
 use rustc_hash::FxHashMap;
 
-use crate::loops::{BufferId, Node, Program, Range, Role, Scope};
+use crate::loops::{BufferId, Interval, Node, Program, Role, Scope};
 
 /// What is known of the elements of a buffer.
 #[derive(Clone, Copy)]
 struct Elements {
     lane: Lane,
     /// All that is stored, once something is.
-    stored: Option<Range>,
+    stored: Option<Interval>,
     /// Whether all accesses have that lane, and any may be replaced by an expression.
     is_free: bool,
 }
@@ -32,8 +32,8 @@ pub(super) fn narrow_temporaries(program: &mut Program) {
             known.is_free &= known.lane == term.lane;
             match term.node {
                 Node::Store(_, value) => {
-                    let ends = known.stored.into_iter().chain([body[value].range]).flat_map(Range::ends);
-                    known.stored = Some(Range::spanning(Lane::I64, ends));
+                    let ends = known.stored.into_iter().chain([body[value].range]).flat_map(Interval::ends);
+                    known.stored = Some(Interval::spanning(Lane::I64, ends));
                 }
                 _ => known.is_free &= !needs_loads,
             }

@@ -13,7 +13,7 @@
 
 use fusenest_kernel::Target;
 
-use super::tile::preferred_tile;
+use super::tile_size::{TileSize, preferred_tile};
 use crate::cost::CostModel;
 use crate::legalize::{LegalNest, Pairing};
 use crate::loops::{Access, Buffers, Expr, Nest, Node, Part, Program, Role, Scope};
@@ -39,7 +39,7 @@ fn blocks(legal: &LegalNest, costs: CostModel) -> Option<Blocks> {
         legal.product().filter(|product| product.pairing == Pairing::Broadcast && !product.is_matrix())?;
     let (part, extents) = (&legal.nest.parts[0], legal.nest.parts[0].body.inner_extents());
     let (shape, term_bytes) = (product.shape(part), part.body.factor_lanes()?[1].size());
-    let [rows, columns] = preferred_tile(product, part, costs);
+    let TileSize { rows, columns } = preferred_tile(product, part, costs);
     let panel_bytes = (shape.runs * shape.run).saturating_mul(columns * term_bytes);
     let is_reused = shape.results / shape.columns > 2 * rows;
     if !is_reused || panel_bytes <= 2 * costs.cached_buffer() {

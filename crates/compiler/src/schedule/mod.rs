@@ -15,6 +15,7 @@ mod counted;
 mod group;
 mod print;
 mod tile;
+mod tile_size;
 mod verify;
 
 pub(crate) use block::block_sums;

@@ -99,7 +99,7 @@ mod tests {
     use fusenest_kernel::{Lane, Target};
 
     use super::*;
-    use crate::loops::{Access, Buffers, Contraction, Factor, Nest, Program, Range, Role, Scope, Stmt};
+    use crate::loops::{Access, Buffers, Contraction, Factor, Interval, Nest, Program, Role, Scope, Stmt};
     use crate::schedule::{group, tile};
 
     /// A product of a 9 × 40 and a 40 × 12 matrix of bytes.
@@ -113,7 +113,7 @@ mod tests {
                 lane: Lane::I8,
                 zero,
             });
-            let (extents, range) = ([40][..].into(), Range::of(Lane::I32));
+            let (extents, range) = ([40][..].into(), Interval::of(Lane::I32));
             let sum = Contraction { left, right, extents, initial: zero, in_order: false, range }.build();
             sum.store(Access::dense(y, &[9, 12]))
         });

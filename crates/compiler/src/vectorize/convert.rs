@@ -5,14 +5,14 @@ use fusenest_kernel::{BLOCK, Binary, Lane, Load, Op, Vector};
 use super::assemble::{Lanes, Slot, Slots, run};
 use super::evaluate::Site;
 use super::{Vectorizer, Vectors};
-use crate::loops::{Id, Range};
+use crate::loops::{Id, Interval};
 
 impl Vectorizer<'_> {
     pub(super) fn convert(&mut self, site: &mut Site, x: Id, to: Lane) -> Lanes {
         let (from, count) = (site.lane(x), site.points.len());
         if !from.is_float() && !to.is_float() {
             if can_saturate(from, to) && site.part.body[x].range.fits(to) {
-                return self.clamp(site, x, Range::of(to), to);
+                return self.clamp(site, x, Interval::of(to), to);
             }
             let lanes = self.evaluate(site, x);
             return self.resize(&lanes, from, to, count);
@@ -66,7 +66,7 @@ impl Vectorizer<'_> {
         if from.is_unsigned() { spread } else { self.op(Op::Shift(to.signed(), spread, -8 * gap as i8)) }
     }
 
-    pub(super) fn clamp(&mut self, site: &mut Site, x: Id, bounds: Range, to: Lane) -> Lanes {
+    pub(super) fn clamp(&mut self, site: &mut Site, x: Id, bounds: Interval, to: Lane) -> Lanes {
         let (mut lane, mut range, count) = (site.lane(x), site.part.body[x].range, site.points.len());
         let mut vectors = self.vectors(site, x);
         if !can_saturate(lane, to) {
@@ -79,7 +79,7 @@ impl Vectorizer<'_> {
             Vec::from_iter((0..count).map(|i| ((i * size) >> width.ilog2(), (i * size) & (width - 1))));
         while lane.size() > to.size() {
             lane = if lane.size() == 2 * to.size() { to } else { Lane::I16 };
-            range = range.clamped(Range::of(lane));
+            range = range.clamped(Interval::of(lane));
             vectors = vectors
                 .chunks(2)
                 .map(|pair| self.op(Op::Narrow(lane, pair[0], pair[pair.len() - 1])))
@@ -97,7 +97,7 @@ impl Vectorizer<'_> {
     }
 
     /// Applies those of `bounds` that values in `range` can pass.
-    fn limit(&mut self, vectors: &mut Vectors, lane: Lane, range: Range, bounds: Range) {
+    fn limit(&mut self, vectors: &mut Vectors, lane: Lane, range: Interval, bounds: Interval) {
         let sides = [
             (Binary::Max, bounds.low, range.low < bounds.low),
             (Binary::Min, bounds.high, range.high > bounds.high),

@@ -6,7 +6,7 @@ use fusenest_kernel::{Binary, Lane, Op};
 use super::assemble::{Lanes, Slot, Slots};
 use super::evaluate::Site;
 use super::{Vectorizer, Vectors};
-use crate::loops::{Id, Range, Reduction};
+use crate::loops::{Id, Interval, Reduction};
 use crate::schedule::Scheme;
 
 /// What leaves the other operand of `op` as it is.
@@ -18,8 +18,8 @@ fn identity(op: Binary, lane: Lane) -> i64 {
         Binary::Min if lane.is_float() => float(f64::INFINITY),
         Binary::Max if lane.is_float() => float(f64::NEG_INFINITY),
         Binary::Mul => 1,
-        Binary::Min => Range::of(lane).high,
-        Binary::Max => Range::of(lane).low,
+        Binary::Min => Interval::of(lane).high,
+        Binary::Max => Interval::of(lane).low,
         Binary::And => -1,
         _ => 0,
     }

@@ -7,7 +7,7 @@ use fusenest_graph::{ConstantId, DType, Limit, OpError, Tensor, TensorType};
 use fusenest_kernel::Lane;
 
 use super::{Array, ArrayBuilder, lane_of};
-use crate::loops::{BufferId, Buffers, Filters, Node, Range, Totals, element};
+use crate::loops::{BufferId, Buffers, Filters, Interval, Node, Totals, element};
 use crate::lower::reasons::{Lowered, Unlowered};
 
 /// Larger constants are not searched for their range.
@@ -33,8 +33,8 @@ pub(in crate::lower) enum Derivation {
     },
 }
 
-fn extremes<T: Copy + Ord + Into<i64>>(values: &[T]) -> Option<Range> {
-    Some(Range::new(values.iter().copied().min()?, values.iter().copied().max()?))
+fn extremes<T: Copy + Ord + Into<i64>>(values: &[T]) -> Option<Interval> {
+    Some(Interval::new(values.iter().copied().min()?, values.iter().copied().max()?))
 }
 
 impl ArrayBuilder {
@@ -49,7 +49,7 @@ impl ArrayBuilder {
             Lane::I64 => extremes(tensor.view::<i64>()),
             _ => None,
         };
-        let range = range.unwrap_or(Range::of(lane));
+        let range = range.unwrap_or(Interval::of(lane));
         match count {
             1 => Array::fill(tensor.shape(), lane, element(tensor.bytes(), lane, 0)),
             _ => Array::dense_within(self.constant_buffer(tensor), tensor.shape(), lane, range),
@@ -67,7 +67,7 @@ impl ArrayBuilder {
         if values.iter().all(|&value| value == values[0]) {
             return Array::fill(shape, lane, values.first().copied().unwrap_or(0));
         }
-        let range = Range::spanning(lane, values.iter().map(|&value| value.into()));
+        let range = Interval::spanning(lane, values.iter().map(|&value| value.into()));
         Array::dense_within(self.table(lane, &values), shape, lane, range)
     }
 

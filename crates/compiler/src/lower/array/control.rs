@@ -16,7 +16,7 @@ use fusenest_graph::geometry::Span;
 use fusenest_kernel::Lane;
 
 use super::{Array, ArrayBuilder, Indexing, Strided};
-use crate::loops::{Range, Stmt};
+use crate::loops::{Interval, Stmt};
 
 /// What some steps give.
 pub(in crate::lower) struct Scanned<const N: usize> {
@@ -102,6 +102,6 @@ impl ArrayBuilder {
 
     /// A copy of `x` that is going to be overwritten with other values.
     pub fn variable(&mut self, x: Array) -> Strided {
-        Strided { range: Range::of(x.lane), ..self.copy(x) }
+        Strided { range: Interval::of(x.lane), ..self.copy(x) }
     }
 }

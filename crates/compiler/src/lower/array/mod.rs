@@ -33,7 +33,7 @@ pub(super) use overwrite::Dependency;
 use piece::Piece;
 pub(super) use reduce::{Indexing, Order, Strided, ZeroPoints};
 
-use crate::loops::{Access, Body, BufferId, Range, Scope};
+use crate::loops::{Access, Body, BufferId, Interval, Scope};
 
 /// The type that holds an element. Floats of 16 bits and complex numbers travel as their bits.
 pub(super) fn lane_of(dtype: DType) -> Lane {
@@ -76,10 +76,10 @@ impl Array {
 
     /// What a buffer holds, in row-major order.
     pub fn dense(buffer: BufferId, shape: &[usize], lane: Lane) -> Self {
-        Self::dense_within(buffer, shape, lane, Range::of(lane))
+        Self::dense_within(buffer, shape, lane, Interval::of(lane))
     }
 
-    fn dense_within(buffer: BufferId, shape: &[usize], lane: Lane, range: Range) -> Self {
+    fn dense_within(buffer: BufferId, shape: &[usize], lane: Lane, range: Interval) -> Self {
         let access = Access::new(buffer, 0, geometry::strides(shape).into_iter().map(|stride| stride as i64));
         Self::whole(shape, Scope::build(|scope| scope.load(lane, access).within(range)))
     }
@@ -98,8 +98,8 @@ impl Array {
     }
 
     /// The values that its integers can take.
-    pub fn range(&self) -> Range {
-        Range::spanning(self.lane, self.bodies().flat_map(|body| body[body.root()].range.ends()))
+    pub fn range(&self) -> Interval {
+        Interval::spanning(self.lane, self.bodies().flat_map(|body| body[body.root()].range.ends()))
     }
 
     fn bodies(&self) -> impl Iterator<Item = &Body> {

@@ -4,7 +4,9 @@ use fusenest_graph::geometry;
 use fusenest_kernel::{Binary, Lane};
 
 use super::{Array, ArrayBuilder};
-use crate::loops::{Access, Body, BufferId, Contraction, Factor, Indirection, Node, Range, Scope, Strides};
+use crate::loops::{
+    Access, Body, BufferId, Contraction, Factor, Indirection, Interval, Node, Scope, Strides,
+};
 
 /// The order in which a fold of floats takes its terms. Integers give the same in any.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,7 +25,7 @@ pub(in crate::lower) struct Strided {
     pub offset: i64,
     pub strides: Vec<i64>,
     /// The values that its integers can take.
-    pub range: Range,
+    pub range: Interval,
 }
 
 impl Strided {
@@ -31,7 +33,7 @@ impl Strided {
         Self {
             buffer,
             lane,
-            range: Range::of(lane),
+            range: Interval::of(lane),
             offset: 0,
             strides: geometry::strides(shape).into_iter().map(|stride| stride as i64).collect(),
         }
@@ -151,7 +153,7 @@ impl ArrayBuilder {
         operands: [&Strided; 2],
         extents: &[usize],
         initial: Array,
-        range: Range,
+        range: Interval,
         order: Order,
     ) -> Array {
         let zeros = ZeroPoints { data: Array::fill(&[], Lane::I32, 0), weights: 0 };
@@ -165,7 +167,7 @@ impl ArrayBuilder {
         zeros: ZeroPoints,
         extents: &[usize],
         initial: Array,
-        range: Range,
+        range: Interval,
         order: Order,
     ) -> Array {
         let (first, initial) = self.ready_to_reduce(initial);

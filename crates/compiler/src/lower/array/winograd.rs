@@ -8,7 +8,7 @@ use fusenest_graph::geometry::Span;
 use fusenest_kernel::Lane;
 
 use super::{Array, ArrayBuilder, Derivation, Order, Strided, ZeroPoints};
-use crate::loops::{Buffers, Range, Role, element};
+use crate::loops::{Buffers, Interval, Role, element};
 
 /// With fewer channels on either side, the transforms cost more than the products that they save.
 const MIN_CHANNELS: usize = 16;
@@ -39,7 +39,7 @@ impl ArrayBuilder {
         zeros: &ZeroPoints,
         extents: &[usize],
         initial: &Array,
-        range: Range,
+        range: Interval,
     ) -> Option<Array> {
         let (&[batch, height, width, .., outputs], &[3, 3, inputs]) = (&initial.shape[..], extents) else {
             return None;
@@ -82,7 +82,7 @@ impl ArrayBuilder {
         let data = data.with_strides([&data.strides[..4], &[0, 1]].concat());
         let zeros = Array::fill(&[&tiles[..], &[16, outputs]].concat(), initial.lane, 0);
         let products =
-            self.contract([&data, &weights], &[inputs], zeros, Range::of(initial.lane), Order::Any);
+            self.contract([&data, &weights], &[inputs], zeros, Interval::of(initial.lane), Order::Any);
         let products = self.tiles_in_memory(vec![products]).array(&[&tiles[..], &[16, outputs]].concat());
         let product = |this: &mut Self, place: usize| {
             this.slice(products.clone(), 3, Span { start: place, step: 1, len: 1 })

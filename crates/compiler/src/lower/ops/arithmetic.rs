@@ -5,7 +5,7 @@ use fusenest_graph::quant::{Output, Requantize, Term};
 use fusenest_graph::{DType, TensorType};
 use fusenest_kernel::Lane;
 
-use crate::loops::{Expr, Range};
+use crate::loops::{Expr, Interval};
 
 /// The fraction bits that a float32 has more than a float16, and how much larger the bias of its exponent is.
 const EXTRA_BITS: u32 = 13;
@@ -51,7 +51,7 @@ impl Expr<'_> {
         let unsigned = magnitude
             .lt(power_of_two(-14))
             .select(subnormal, magnitude.lt(power_of_two(16)).select(normal, beyond));
-        (unsigned | (bits >> 16) & HALF_SIGN).within(Range::of(Lane::U16)).cast(Lane::U16)
+        (unsigned | (bits >> 16) & HALF_SIGN).within(Interval::of(Lane::U16)).cast(Lane::U16)
     }
 
     /// Limits a float. NaN and −0 pass.
@@ -76,7 +76,7 @@ impl Expr<'_> {
 
     /// The nearest `I32` to a float, with ties going away from zero, if it lies within `bounds`, and
     /// else the nearer bound.
-    pub(super) fn round_within(self, bounds: Range) -> Self {
+    pub(super) fn round_within(self, bounds: Interval) -> Self {
         let limited = self.max(bounds.low).min(bounds.high);
         let almost_half =
             if self.lane() == Lane::F32 { 0.5f32.next_down().into() } else { 0.5f64.next_down() };
@@ -103,13 +103,13 @@ impl Expr<'_> {
     /// As [`Output::store`].
     pub(super) fn finish(self, output: Output, lane: Lane) -> Self {
         let (Output { zero_point, min, max }, range) = (output, self.range());
-        let shifted = Range::spanning(self.lane(), range.ends().map(|end| end + i128::from(zero_point)));
-        if self.lane() == Lane::I32 && (zero_point == 0 || shifted != Range::of(Lane::I32)) {
-            return (self + zero_point).saturate(lane, Range::new(min, max));
+        let shifted = Interval::spanning(self.lane(), range.ends().map(|end| end + i128::from(zero_point)));
+        if self.lane() == Lane::I32 && (zero_point == 0 || shifted != Interval::of(Lane::I32)) {
+            return (self + zero_point).saturate(lane, Interval::new(min, max));
         }
         let centered =
-            Range::new(i64::from(min) - i64::from(zero_point), i64::from(max) - i64::from(zero_point));
-        (self.saturate(Lane::I32, centered.clamped(Range::of(Lane::I32))) + zero_point).cast(lane)
+            Interval::new(i64::from(min) - i64::from(zero_point), i64::from(max) - i64::from(zero_point));
+        (self.saturate(Lane::I32, centered.clamped(Interval::of(Lane::I32))) + zero_point).cast(lane)
     }
 
     /// As [`Requantize::apply`].

@@ -8,7 +8,7 @@ use fusenest_kernel::{Fault, Lane, Unary};
 use super::{Lowered, Operation};
 use crate::formula::{Affine, Plane};
 
-use crate::loops::{Expr, Range};
+use crate::loops::{Expr, Interval};
 use crate::lower::array::{Array, ArrayBuilder};
 
 /// Below this many elements, proving a formula for a sum takes longer than it could save.
@@ -104,8 +104,8 @@ fn plane(add: &Add, lane: Lane) -> Option<Affine> {
     // Each term is off by less than one, and the sum is rounded once before its last shift.
     let error = 2.0 * add.multiplier.real() + 2f64.powi(add.multiplier.exponent.min(0));
     let (bounds, exact) =
-        (Range::new(add.output.min, add.output.max), |a, b| add.apply(a as i32, b as i32).into());
-    Affine::of_plane(Plane { slopes, intercept, error }, [Range::of(lane); 2], bounds, exact)
+        (Interval::new(add.output.min, add.output.max), |a, b| add.apply(a as i32, b as i32).into());
+    Affine::of_plane(Plane { slopes, intercept, error }, [Interval::of(lane); 2], bounds, exact)
 }
 
 pub(super) fn binary(
@@ -130,7 +130,7 @@ pub(super) fn binary(
             if matches!(op, BinaryOp::Div | BinaryOp::FloorDiv | BinaryOp::FloorMod | BinaryOp::Pow) {
                 build.may_fail(0);
             }
-            build.map(operands, |[a, b]| integer_function(op, a, b).saturate(lane, Range::new(min, max)))
+            build.map(operands, |[a, b]| integer_function(op, a, b).saturate(lane, Interval::new(min, max)))
         }
         IntegerBinary::Add(add) => {
             let is_worth_a_proof = lane.size() == 1 && node.result().elements() >= WORTH_A_PROOF;

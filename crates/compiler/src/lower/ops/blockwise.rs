@@ -11,7 +11,7 @@ use fusenest_kernel::{Binary, Lane};
 use super::product::{QuantizedRows, quantize_rows};
 use super::reduce::float;
 use super::{Lowered, Operation};
-use crate::loops::{Buffers, Range};
+use crate::loops::{Buffers, Interval};
 use crate::lower::array::{Array, ArrayBuilder, Derivation, Order, Strided};
 use crate::lower::reasons::Unlowered;
 
@@ -29,7 +29,7 @@ pub(super) fn fully_connected(build: &mut ArrayBuilder, node: &Operation, activa
     let filters = Strided::dense(build.constant_buffer(weights), &[], Lane::I8);
     let filters = filters.with_strides([0, block_size as i64, depth as i64, 1]);
     let zeros = Array::fill(&[rows, blocks, channels], Lane::I32, 0);
-    let sums = build.contract([&data, &filters], &[block_size], zeros, Range::of(Lane::I32), Order::Any);
+    let sums = build.contract([&data, &filters], &[block_size], zeros, Interval::of(Lane::I32), Order::Any);
 
     let factors = factors(build, weights, scales)?;
     let weight_sums = Strided { offset: (blocks * channels) as i64, ..factors.clone() }.array(&[1, channels]);

@@ -7,13 +7,13 @@ use fusenest_kernel::Lane;
 
 use super::packed::PackedRows;
 use super::{Lowered, Operation};
-use crate::loops::{Expr, Range};
+use crate::loops::{Expr, Interval};
 use crate::lower::array::{Array, ArrayBuilder};
 
 /// Truncates and saturates. NaN gives 0.
 fn truncated(x: Expr, to: Lane) -> Expr {
     let (all, work) = (
-        Range::of(to),
+        Interval::of(to),
         if to.size() < 4 {
             Lane::I32
         } else if to == Lane::U32 {
@@ -105,8 +105,8 @@ pub(super) fn quantize(build: &mut ArrayBuilder, node: &Operation) -> Lowered {
     }
     let [scales, zero_points] = channel_parameters(build, node.result());
     Ok(build.map([node.operand(0), scales, zero_points], |[x, scale, zero_point]| {
-        let rounded = (x.widened() / scale).or_zero().round_within(Range::new(-(1 << 22), 1 << 22));
-        (rounded + zero_point).saturate(lane, Range::of(lane))
+        let rounded = (x.widened() / scale).or_zero().round_within(Interval::new(-(1 << 22), 1 << 22));
+        (rounded + zero_point).saturate(lane, Interval::of(lane))
     }))
 }
 

@@ -6,7 +6,7 @@ use fusenest_graph::{Tensor, quant};
 
 use super::indexing::slice_at;
 use super::{Lowered, Operation, checked};
-use crate::loops::Range;
+use crate::loops::Interval;
 use crate::lower::array::{Array, ArrayBuilder};
 use crate::lower::tables::look_up;
 
@@ -36,7 +36,7 @@ pub(super) fn concatenate(
         dtype if dtype.is_float() => {
             x.widened().clamp(quant::float_bounds(activation, dtype)).narrowed(dtype)
         }
-        _ => x.saturate(lane, Range::new(min, max)),
+        _ => x.saturate(lane, Interval::new(min, max)),
     }))
 }
 

@@ -8,7 +8,7 @@ use fusenest_kernel::{Binary, Goal, Lane, Unary};
 use super::reduce::{extreme_along, sum_along};
 use super::window::sliding_windows;
 use super::{LONG_AXIS, Lowered, Operation, checked};
-use crate::loops::Range;
+use crate::loops::Interval;
 use crate::lower::array::{Array, ArrayBuilder, Order};
 
 const TAPS: [bool; 6] = [false, false, false, true, true, false];
@@ -37,7 +37,7 @@ pub(super) fn pool(
 ) -> Lowered {
     let (shape, lane) = (&node.result().shape, node.lane());
     let axes @ [rows, columns] = checked(geometry::window(&node.types[0].shape, size, window))?;
-    let least = if lane.is_float() { f32::MIN.to_bits().into() } else { Range::of(lane).low };
+    let least = if lane.is_float() { f32::MIN.to_bits().into() } else { Interval::of(lane).low };
     let padding = Array::fill(&[], lane, if op == PoolOp::Max { least } else { 0 });
     let windows = sliding_windows(build, node.operand(0), axes, &padding)?;
     let windows = windows.array(&[shape[0], shape[1], shape[2], rows.taps, columns.taps, shape[3]]);
@@ -46,12 +46,12 @@ pub(super) fn pool(
     if op == PoolOp::Max {
         let greatest = extreme_along(build, windows, &TAPS, Binary::Max, Order::Reference);
         return Ok(build.map([greatest], |[x]| {
-            if lane.is_float() { x.clamp(bounds) } else { x.saturate(lane, Range::new(min, max)) }
+            if lane.is_float() { x.clamp(bounds) } else { x.saturate(lane, Interval::new(min, max)) }
         }));
     }
 
     let most =
-        Range::of(lane).magnitude().saturating_add(1).saturating_mul((rows.taps * columns.taps) as u64);
+        Interval::of(lane).magnitude().saturating_add(1).saturating_mul((rows.taps * columns.taps) as u64);
     let (work, real) = match most {
         _ if lane.is_float() => (Lane::F32, Lane::F32),
         // The quotient of integers that a float holds exactly is truncated correctly.
@@ -75,10 +75,10 @@ pub(super) fn pool(
         if node.target.goal == Goal::Memory {
             let half = (count >> 1).cast(work);
             let rounded = sum.select(sum - half, sum + half) / count.cast(work);
-            return rounded.within(Range::of(lane)).saturate(lane, Range::new(min, max));
+            return rounded.within(Interval::of(lane)).saturate(lane, Interval::new(min, max));
         }
         let sum = sum.cast(real);
         let rounded = (sum + (sum & -0.0 | (count >> 1).cast(real))) / count.cast(real);
-        rounded.cast(Lane::I32).within(Range::of(lane)).saturate(lane, Range::new(min, max))
+        rounded.cast(Lane::I32).within(Interval::of(lane)).saturate(lane, Interval::new(min, max))
     }))
 }

@@ -7,7 +7,7 @@ use fusenest_kernel::{Binary, Lane};
 
 use super::scan::quantized_product;
 use super::{Lowered, Operation, checked};
-use crate::loops::Range;
+use crate::loops::Interval;
 use crate::lower::array::{Array, ArrayBuilder, Order};
 
 /// The bits that an index takes below a narrow value, so that one maximum finds both.
@@ -46,7 +46,7 @@ pub(super) fn extreme_along(
     op: Binary,
     order: Order,
 ) -> Array {
-    let (lane, all) = (x.lane, Range::of(x.lane));
+    let (lane, all) = (x.lane, Interval::of(x.lane));
     let first = match (lane.is_float(), op == Binary::Max) {
         (true, is_max) => float(if is_max { f32::MIN } else { f32::MAX }),
         (false, is_max) => Array::fill(&[], lane, if is_max { all.low } else { all.high }),

@@ -5,7 +5,7 @@ use fusenest_graph::op::ResizeOp;
 use fusenest_kernel::Lane;
 
 use super::Operation;
-use crate::loops::{Expr, Range};
+use crate::loops::{Expr, Interval};
 use crate::lower::array::{Array, ArrayBuilder, Indexing, Strided};
 
 /// The samples along one axis of an NHWC image.
@@ -120,7 +120,11 @@ fn bilinear(build: &mut ArrayBuilder, node: &Operation, sampler: impl Fn(usize) 
         });
         return build.map([a, b, c, d, r, s], |[a, b, c, d, r, s]| {
             let sum = a * r + b * r + c * s + d * s;
-            if lane == Lane::U8 { (sum + 0.5).cast(Lane::I32).saturate(lane, Range::of(lane)) } else { sum }
+            if lane == Lane::U8 {
+                (sum + 0.5).cast(Lane::I32).saturate(lane, Interval::of(lane))
+            } else {
+                sum
+            }
         });
     }
     // Along the rows first, while there are few of them. The second pass then has long runs.
@@ -136,6 +140,6 @@ fn bilinear(build: &mut ArrayBuilder, node: &Operation, sampler: impl Fn(usize) 
         }
         let wide = if lane.size() == 1 { Lane::I32 } else { Lane::I64 };
         let sum = blend([a, b], [p.cast(wide), q.cast(wide)]);
-        sum.round_shift(2 * Sampler::ONE.ilog2()).within(Range::of(lane)).cast(lane)
+        sum.round_shift(2 * Sampler::ONE.ilog2()).within(Interval::of(lane)).cast(lane)
     })
 }

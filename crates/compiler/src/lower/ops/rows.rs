@@ -12,7 +12,7 @@ use fusenest_kernel::{Binary, Lane, Unary};
 use super::Operation;
 use super::reduce::{extreme_along, last_axis, sum_along};
 use super::unary::Maths;
-use crate::loops::{BufferId, Expr, Range};
+use crate::loops::{BufferId, Expr, Interval};
 use crate::lower::array::{Array, ArrayBuilder, Order};
 
 /// As [`InterpolatedTable::look_up`], in a table from [`segment_table`].
@@ -45,14 +45,14 @@ fn saturated_sum(build: &mut ArrayBuilder, terms: Array) -> Array {
     let most = terms.range().high.saturating_mul(terms.shape[terms.shape.len() - 1] as i64);
     let lane = if most <= i32::MAX.into() { Lane::I32 } else { Lane::I64 };
     let sum = sum_along(build, terms.clone(), &last_axis(&terms), lane, Order::Any);
-    let sum = build.map([sum], |[sum]| sum.saturate(Lane::I32, Range::of(Lane::I32)));
+    let sum = build.map([sum], |[sum]| sum.saturate(Lane::I32, Interval::of(Lane::I32)));
     build.share_rows(sum)
 }
 
 /// The Q31 exponentials of 8-bit values.
 fn exponentials(build: &mut ArrayBuilder, operands: [Array; 2], table: &[i32; 256]) -> Array {
     let table = build.table(Lane::I32, &table.map(i64::from));
-    build.map(operands, |operands| by_distance(operands, table).within(Range::new(0, i32::MAX)))
+    build.map(operands, |operands| by_distance(operands, table).within(Interval::new(0, i32::MAX)))
 }
 
 fn sum_of_exps(build: &mut ArrayBuilder, exps: Array) -> Array {
@@ -104,10 +104,10 @@ pub(super) fn softmax(build: &mut ArrayBuilder, node: &Operation, beta: f32) -> 
 fn softmax_16(build: &mut ArrayBuilder, operands: [Array; 2], softmax: &Softmax16) -> Array {
     let [exp, reciprocal] =
         [softmax.exp_table, softmax.reciprocal_table].map(|table| segment_table(build, table));
-    let fraction = Range::new(0, i16::MAX);
+    let fraction = Interval::new(0, i16::MAX);
     let exps = build.map(operands, |[x, greatest]| {
         let scaled = (x.cast(Lane::I32) - greatest.cast(Lane::I32)).rescale(softmax.multiplier);
-        interpolate(scaled.saturate(Lane::I32, Range::new(-65535, 0)) + 32767, exp).within(fraction)
+        interpolate(scaled.saturate(Lane::I32, Interval::new(-65535, 0)) + 32767, exp).within(fraction)
     });
     let exps = build.share_rows(exps);
     let sum = saturated_sum(build, exps.clone());

@@ -8,7 +8,7 @@ use super::approximate::{Approximations, MODERATE_ANGLE};
 use super::reduce::extreme_along;
 use super::{Lowered, Operation};
 
-use crate::loops::{Expr, Range};
+use crate::loops::{Expr, Interval};
 use crate::lower::array::{Array, ArrayBuilder, Order};
 use crate::lower::reasons::Unlowered;
 use crate::lower::tables::{LookupTables, all_values, look_up};
@@ -90,11 +90,11 @@ fn integer_function(op: UnaryOp, x: Expr) -> Expr {
         UnaryOp::Abs if x.lane().is_unsigned() => x,
         UnaryOp::Abs => x.abs(),
         UnaryOp::Neg => -x,
-        UnaryOp::Sign => x.saturate(x.lane(), Range::new(-1, 1).clamped(Range::of(x.lane()))),
+        UnaryOp::Sign => x.saturate(x.lane(), Interval::new(-1, 1).clamped(Interval::of(x.lane()))),
         UnaryOp::Square => x * x,
         _ => {
             let (low, high) = relu_bounds(op);
-            x.saturate(x.lane(), Range::new(low as i64, high as i64).clamped(Range::of(x.lane())))
+            x.saturate(x.lane(), Interval::new(low as i64, high as i64).clamped(Interval::of(x.lane())))
         }
     }
 }

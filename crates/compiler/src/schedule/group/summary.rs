@@ -7,7 +7,7 @@ use smallvec::{SmallVec, smallvec};
 use crate::cost::CostModel;
 use crate::legalize::{Direction, LegalNest, Pairing};
 use crate::loops::{BufferId, Extents, Nest, Strides};
-use crate::schedule::tile::preferred_tile;
+use crate::schedule::tile_size::{TileSize, preferred_tile};
 
 /// A range of iterations of each of a nest's shared loops.
 pub(crate) type Slice = SmallVec<[Range<usize>; 4]>;
@@ -103,7 +103,7 @@ impl Summary {
         let moves_weights = weights.strides.iter().map(|&stride| stride != 0).collect();
         self.operands = Some(Operands { data: data.buffer, weight_bytes, moves_weights });
         if product.pairing == Pairing::Broadcast {
-            let [rows, columns] = preferred_tile(product, part, costs);
+            let TileSize { rows, columns } = preferred_tile(product, part, costs);
             self.alignments[product.columns] = product.instruction.n;
             self.granules[product.columns] = columns;
             if let Some(dim) =

@@ -10,7 +10,6 @@ mod slices;
 
 use fusenest_kernel::Target;
 pub(crate) use lane_order::{LaneOrder, Position};
-pub(super) use product::preferred_tile;
 use slices::{Caller, TiledNests};
 
 use super::group::Banded;

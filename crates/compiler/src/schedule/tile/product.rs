@@ -1,11 +1,5 @@
-//! Tiles for contractions.
-//!
-//! A register tile is some rows, which share their weights, by some vectors of columns, which share their data.
-//! Each step of the sum loads `rows + vectors` operands for `rows × vectors` instructions, so the tile should be
-//! large and square, as far as the registers and the nest's remainders allow. The cost model judges every size
-//! that fits. With 16 registers it mostly takes 6 × 2 or 4 × 3, and with 32, 6 × 4 or 8 × 3.
-//!
-//! The loops around the tile then walk the larger operand once, and read the other again from a cache.
+//! The loops of a contraction around its register tile. They walk the larger operand once, and read the other again
+//! from a cache.
 
 use fusenest_kernel::{BLOCK, Broadcast, Permutes, Target};
 
@@ -13,15 +7,7 @@ use super::{Cut, LaneOrder, MatrixTile, RegisterTile, Scheme, Tiling};
 use crate::cost::{CostModel, TileWork};
 use crate::legalize::{Pairing, Product};
 use crate::loops::{Access, Part};
-
-/// The registers that a tile's sums must leave to its operands.
-const OPERAND_REGISTERS: usize = 4;
-
-/// A wider tile reads too many streams of weights at once.
-const MAX_VECTORS: usize = 8;
-
-/// The matrix registers of sums along each side of a tile. The other four hold the operands.
-const MATRICES: usize = 2;
+use crate::schedule::tile_size::{MATRICES, TileSize, WHOLE_STEPS, broadcast_tile, epilogue_operations};
 
 /// A loop of this many rows is as good to tile as any longer one.
 const ENOUGH_ROWS: usize = 4;
@@ -32,24 +18,12 @@ const MAX_TAPS: usize = 49;
 /// The most units in a depthwise tile whose results finish early. Beyond that its halo hardly counts.
 const MAX_SLIDING_UNITS: usize = 8;
 
-/// A sum of up to this many steps is unrolled whole.
-const WHOLE_STEPS: usize = 9;
-
 /// A longer one is unrolled until its loop has this many products, by at most `MAX_STEPS`.
 const LOOP_PRODUCTS: usize = 24;
 const MAX_STEPS: usize = 4;
 
 /// Leaving out idle lanes takes a shuffle for each vector. It pays from this many operations after the sum.
 const COSTLY_EPILOGUE: usize = 8;
-
-/// The rows and columns of the tile that a broadcast product would have, were its loops not cut.
-pub(in crate::schedule) fn preferred_tile(product: Product, part: &Part, costs: CostModel) -> [usize; 2] {
-    let shape = product.shape(part);
-    if product.is_matrix() {
-        return [shape.matrix_rows(product.instruction), product.instruction.n].map(|side| MATRICES * side);
-    }
-    broadcast_tile(part, product, shape.rows, costs)
-}
 
 /// The last columns of a depthwise convolution, if they fill so little of a unit that they are better off in a
 /// nest of their own, where several rows share one.
@@ -74,35 +48,6 @@ pub(super) fn tiling(part: &Part, product: Product, costs: CostModel) -> Tiling 
     if product.is_matrix() { tiler.on_matrices() } else { tiler.on_vectors() }
 }
 
-/// About the operations that follow the sum, for each vector.
-fn epilogue_operations(part: &Part, product: Product) -> usize {
-    part.body.cost() / product.instruction.sum.size()
-}
-
-/// `height` is the length of the loop of rows that is tiled.
-fn broadcast_tile(part: &Part, product: Product, height: usize, costs: CostModel) -> [usize; 2] {
-    let (shape, lanes) = (product.shape(part), product.instruction.n);
-    let steps = shape.runs * shape.run.div_ceil(product.depth());
-    let work = TileWork {
-        rows: height,
-        vectors: shape.columns.div_ceil(lanes),
-        repeats: steps.saturating_mul(shape.results / shape.columns / height),
-        instructions: if steps <= WHOLE_STEPS { steps } else { 1 } + epilogue_operations(part, product),
-    };
-    let sums = costs.0.registers - OPERAND_REGISTERS;
-    let widths = |rows: usize| 1..=(sums / rows).min(work.vectors).min(MAX_VECTORS);
-    let sizes = (1..=height.min(sums)).flat_map(|rows| widths(rows).map(move |vectors| [rows, vectors]));
-    // An instruction that names a lane keeps a vector of each row's data as well.
-    let fits = |&[rows, vectors]: &[usize; 2]| {
-        let held_rows = rows.next_multiple_of(product.instruction.m);
-        let is_whole = held_rows == rows || rows == height;
-        product.instruction.broadcast != Broadcast::Lane || (is_whole && held_rows * (vectors + 1) <= sums)
-    };
-    let timed = sizes.filter(fits).map(|tile| (costs.register_tiles(product.instruction, work, tile), tile));
-    let [rows, vectors] = timed.min_by(|a, b| a.0.total_cmp(&b.0)).map_or([1, 1], |(_, tile)| tile);
-    [rows, vectors * lanes]
-}
-
 struct Tiler<'a> {
     part: &'a Part,
     product: Product,
@@ -124,12 +69,12 @@ impl Tiler<'_> {
     fn on_vectors(&self) -> Tiling {
         let (product, extents) = (self.product, &self.part.extents);
         let rows = self.row_loops().max_by_key(|&dim| (extents[dim].min(ENOUGH_ROWS), dim));
-        let size = [rows.map_or(1, |dim| extents[dim]), extents[product.columns]];
+        let size = TileSize { rows: rows.map_or(1, |dim| extents[dim]), columns: extents[product.columns] };
         let order = lane_order(product);
         let terms: usize = self.part.body.inner_extents().iter().product();
         let finishes_early = order.vectors > 1 && terms <= MAX_TAPS;
-        let [height, width] = match product.pairing {
-            Pairing::Broadcast => broadcast_tile(self.part, product, size[0], self.costs),
+        let TileSize { rows: height, columns: width } = match product.pairing {
+            Pairing::Broadcast => broadcast_tile(self.part, product, size.rows, self.costs),
             _ if finishes_early && rows.is_some() => self.sliding_tile(order, size),
             _ => self.depthwise_tile(order, size),
         };
@@ -146,7 +91,7 @@ impl Tiler<'_> {
 
     /// A depthwise tile that is one unit wide. Only the sums under the window are alive, so it is the size of its code
     /// that limits its height, and not the registers.
-    fn sliding_tile(&self, order: LaneOrder, [height, columns]: [usize; 2]) -> [usize; 2] {
+    fn sliding_tile(&self, order: LaneOrder, TileSize { rows: height, columns }: TileSize) -> TileSize {
         let (shape, depth) = (self.product.shape(self.part), self.product.depth());
         let rows_in_unit = (order.unit() / order.pitch(columns).next_power_of_two()).max(1);
         let work = TileWork {
@@ -163,15 +108,15 @@ impl Tiler<'_> {
         let heights = (1..=MAX_SLIDING_UNITS)
             .filter(|units| (units * order.vectors).is_multiple_of(4) || *units == work.rows);
         let units = heights.min_by(|a, b| cycles(a).total_cmp(&cycles(b))).unwrap_or(1);
-        [(units * rows_in_unit).min(height), order.unit()]
+        TileSize { rows: (units * rows_in_unit).min(height), columns: order.unit() }
     }
 
     /// A depthwise tile whose sums are all alive at once. It leaves half of the registers to the shared data.
-    fn depthwise_tile(&self, order: LaneOrder, [height, columns]: [usize; 2]) -> [usize; 2] {
+    fn depthwise_tile(&self, order: LaneOrder, TileSize { rows: height, columns }: TileSize) -> TileSize {
         let sums = self.target().registers / 2;
         let vectors = if height > 1 { order.vectors.max(2) } else { sums };
         let pitch = order.pitch(columns).next_power_of_two().min(vectors * order.lanes);
-        [(sums * order.lanes / pitch).clamp(1, height), vectors * order.lanes]
+        TileSize { rows: (sums * order.lanes / pitch).clamp(1, height), columns: vectors * order.lanes }
     }
 
     fn compacts(&self, order: LaneOrder, width: usize) -> bool {

@@ -6,7 +6,7 @@ use fusenest_graph::quant::HybridProduct;
 use fusenest_graph::{Op, geometry};
 use fusenest_kernel::{Binary, Lane};
 
-use crate::loops::{Expr, Range};
+use crate::loops::{Expr, Interval};
 use crate::lower::array::{Array, ArrayBuilder, Order};
 use crate::lower::ops::Operation;
 use crate::lower::ops::reduce::{float, last_axis};
@@ -23,7 +23,7 @@ fn zero_point(ends: [Expr; 2]) -> Expr {
     let [low, high] = ends.map(|end| end.cast(Lane::F64) / step(ends));
     let zero =
         (low.abs() + 128.0).lt(high.abs() + 127.0).select(low.like(-128.0) - low, high.like(127.0) - high);
-    zero.or_zero().round_within(Range::of(Lane::I8))
+    zero.or_zero().round_within(Interval::of(Lane::I8))
 }
 
 /// The least or the greatest of zero and each row. No order of the search changes its magnitude.
@@ -66,7 +66,7 @@ pub(in crate::lower::ops) fn quantize_rows(
         let scaled = x * inverse;
         let rounded = (scaled + (scaled & -0.0 | half)).or_zero();
         let [least, most] = [i8::MIN, i8::MAX].map(|end| (zero.like(i32::from(end)) - zero).cast(Lane::F32));
-        (rounded.max(least).min(most).cast(Lane::I32) + zero).within(Range::of(Lane::I8)).cast(Lane::I8)
+        (rounded.max(least).min(most).cast(Lane::I32) + zero).within(Interval::of(Lane::I8)).cast(Lane::I8)
     });
     QuantizedRows { values, zero_points, scales }
 }

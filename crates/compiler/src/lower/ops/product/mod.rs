@@ -18,7 +18,7 @@ use scale::requantize_sum;
 use weights::{Weights, weight_totals, weights_of};
 
 use super::{Lowered, Operation};
-use crate::loops::{Range, Totals};
+use crate::loops::{Interval, Totals};
 use crate::lower::array::{Array, ArrayBuilder, Order, Strided, ZeroPoints};
 use crate::lower::ops::reduce::sum_along;
 use crate::lower::reasons::Unlowered;
@@ -102,7 +102,7 @@ fn sum_of_products(build: &mut ArrayBuilder, factors: &Factors, sum: &Sum) -> Ar
             let initial = build.broadcast(first.unwrap_or(zero), &sum.shape);
             let operands = [&sum.data, &sum.weights];
             let mut total =
-                build.contract(operands, &sum.extents, initial, Range::of(Lane::F32), factors.order);
+                build.contract(operands, &sum.extents, initial, Interval::of(Lane::F32), factors.order);
             if let Some(bias) = last {
                 total = build.map([total, bias], |[total, bias]| total + bias);
             }
@@ -110,7 +110,7 @@ fn sum_of_products(build: &mut ArrayBuilder, factors: &Factors, sum: &Sum) -> Ar
         }
         Contraction::Hybrid(hybrid) => {
             let total =
-                centered_sum(build, factors, sum, Array::fill(&[], Lane::I32, 0), Range::of(Lane::I32));
+                centered_sum(build, factors, sum, Array::fill(&[], Lane::I32, 0), Interval::of(Lane::I32));
             let [scales, bias] =
                 [factors.scales.clone(), bias].map(|x| x.unwrap_or(Array::fill(&[], Lane::F32, 0)));
             scale_to_floats(build, [total, scales, bias], hybrid, channels)
@@ -124,7 +124,7 @@ fn centered_sum(
     factors: &Factors,
     sum: &Sum,
     initial: Array,
-    range: Range,
+    range: Interval,
 ) -> Array {
     let zeros =
         ZeroPoints { data: factors.zero.clone().with_rank(sum.shape.len()), weights: factors.weights.zero };
@@ -151,9 +151,9 @@ fn integer_sum(
         [low * positive + high * negative, high * positive + low * negative]
     };
     let products =
-        Range::spanning(Lane::I64, weight_totals(build, &factors.weights, sum).into_iter().flat_map(ends));
+        Interval::spanning(Lane::I64, weight_totals(build, &factors.weights, sum).into_iter().flat_map(ends));
     let bias = bias.unwrap_or_else(|| Array::fill(&[], Lane::I32, 0));
-    let range = Range::combine(Binary::Add, Lane::I64, products, bias.range());
+    let range = Interval::combine(Binary::Add, Lane::I64, products, bias.range());
     if !integer.wide || range.fits(Lane::I32) && products.fits(Lane::I32) {
         let bias = match build.contents(&bias) {
             Some(values) if bias.lane != Lane::I32 => {
@@ -161,7 +161,7 @@ fn integer_sum(
             }
             _ => build.map([bias], |[bias]| bias.cast(Lane::I32)),
         };
-        return centered_sum(build, factors, sum, bias, Range::spanning(Lane::I32, range.ends()));
+        return centered_sum(build, factors, sum, bias, Interval::spanning(Lane::I32, range.ends()));
     }
     let total = if products.fits(Lane::I32) {
         centered_sum(build, factors, sum, Array::fill(&[], Lane::I32, 0), products)

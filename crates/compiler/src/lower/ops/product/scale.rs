@@ -4,7 +4,7 @@ use fusenest_graph::op::Rounding;
 use fusenest_graph::quant::IntegerProduct;
 use fusenest_kernel::{Binary, Goal, Lane};
 
-use crate::loops::{Expr, Range};
+use crate::loops::{Expr, Interval};
 use crate::lower::array::{Array, ArrayBuilder};
 
 /// As [`IntegerProduct::finish`], for a sum whose last axes have the shape `channels`.
@@ -22,7 +22,7 @@ pub(super) fn requantize_sum(
     match integer.rounding {
         Rounding::Double => {
             let multipliers = each(Lane::I64, &|channel| Expr::packed(scales[channel].multiplier));
-            let scaled = Range::spanning(
+            let scaled = Interval::spanning(
                 Lane::I32,
                 scales.iter().flat_map(|scale| range.rescaled(scale.multiplier).ends()),
             );
@@ -32,7 +32,7 @@ pub(super) fn requantize_sum(
         }
         Rounding::Float => {
             let factors = each(Lane::F64, &|channel| scales[channel].real.to_bits() as i64);
-            let centered = Range::new(output.min - output.zero_point, output.max - output.zero_point);
+            let centered = Interval::new(output.min - output.zero_point, output.max - output.zero_point);
             build.map([sum, factors], |[sum, factor]| {
                 (sum.cast(Lane::F64) * factor).round_within(centered).finish(output, lane)
             })

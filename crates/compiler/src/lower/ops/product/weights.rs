@@ -4,7 +4,7 @@ use fusenest_graph::{DType, Op, Tensor, geometry};
 use fusenest_kernel::Lane;
 
 use super::Sum;
-use crate::loops::{Axis, BufferId, Buffers, Filters, Range, Totals};
+use crate::loops::{Axis, BufferId, Buffers, Filters, Interval, Totals};
 use crate::lower::array::{ArrayBuilder, Derivation, Strided};
 use crate::lower::ops::{Lowered, Operation};
 
@@ -15,7 +15,7 @@ pub(super) struct Weights {
     /// Whether they are one constant matrix, so that each output channel has one sum of weights.
     has_totals: bool,
     /// Their values less the zero point.
-    range: Range,
+    range: Interval,
 }
 
 /// There is one zero point, or one for each index along `channel_axis`. Those are taken off here, since a
@@ -27,8 +27,8 @@ pub(super) fn weights_of(
     zero_points: &[i32],
 ) -> Lowered<Weights> {
     let (x, shape) = (node.operand(1), &node.types[1].shape);
-    let ends = |&zero: &i32| Range::of(x.lane).ends().map(|end| end - i128::from(zero));
-    let range = Range::spanning(Lane::I32, zero_points.iter().flat_map(ends));
+    let ends = |&zero: &i32| Interval::of(x.lane).ends().map(|end| end - i128::from(zero));
+    let range = Interval::spanning(Lane::I32, zero_points.iter().flat_map(ends));
     let run = geometry::elements(&shape[channel_axis + 1..]);
     let (at, zero) = match (&node.constants[1], zero_points) {
         (Some(tensor), &[zero]) => (Strided::dense(build.constant_buffer(tensor), shape, x.lane), zero),
@@ -91,6 +91,6 @@ pub(super) fn weight_totals(build: &mut ArrayBuilder, weights: &Weights, sum: &S
     {
         return totals.to_vec();
     }
-    let (count, Range { low, high }) = (geometry::elements(&sum.extents) as i64, weights.range);
+    let (count, Interval { low, high }) = (geometry::elements(&sum.extents) as i64, weights.range);
     vec![Totals { negative: count * low.min(0), positive: count * high.max(0) }]
 }

@@ -11,7 +11,7 @@ use fusenest_kernel::Lane;
 use super::lstm::{CANDIDATE, FORGET, INPUT, Layer, OUTPUT, gate_biases};
 use super::matrix::{matrix_of, multiply_rows};
 use super::{gate_columns, over_time};
-use crate::loops::{BufferId, Expr, Range};
+use crate::loops::{BufferId, Expr, Interval};
 use crate::lower::array::{Array, ArrayBuilder, Order, Scanned};
 use crate::lower::ops::Lowered;
 use crate::lower::ops::reduce::sum_along;
@@ -23,7 +23,7 @@ const ENTRIES: u32 = 1 << 16;
 
 /// The nearest 16-bit value, as an `I32`.
 fn short(x: Expr) -> Expr {
-    x.saturate(Lane::I32, Range::of(Lane::I16))
+    x.saturate(Lane::I32, Interval::of(Lane::I16))
 }
 
 /// The Q15 activation of a 16-bit value, as an `I32`.
@@ -37,7 +37,7 @@ fn scaled<'a>(lstm: &IntegerLstm, product: Expr<'a>, Scale { multiplier, .. }: S
         Rounding::Wide => product.rescale_wide(multiplier),
         _ => product.rescale(multiplier),
     };
-    if lstm.micro { short(scaled) } else { scaled.saturate(Lane::I32, Range::new(-1 << 16, 1 << 16)) }
+    if lstm.micro { short(scaled) } else { scaled.saturate(Lane::I32, Interval::new(-1 << 16, 1 << 16)) }
 }
 
 /// As [`IntegerLstm::next_cell`].
@@ -47,7 +47,7 @@ fn next_cell<'a>(lstm: &IntegerLstm, [cell, input, forget, candidate]: [Expr<'a>
         short(if lstm.micro { product.rescale(halving) } else { product.round_shift(shift) })
     };
     let sum = lowered(forget * cell.cast(Lane::I32), 15) + lowered(input * candidate, 30 - lstm.cell_bits);
-    sum.saturate(Lane::I16, Range::new(lstm.cell_bounds.0, lstm.cell_bounds.1))
+    sum.saturate(Lane::I16, Interval::new(lstm.cell_bounds.0, lstm.cell_bounds.1))
 }
 
 /// The tables of the logistic function, and of the tangents of a gate and of the cell state.
@@ -146,7 +146,7 @@ fn integer_gate(
     if let Some((multiplier, index)) = peephole.zip(layer.peephole(gate)) {
         sum = build.map([sum, layer.node.operand(index), cell.clone()], |[sum, weight, cell]| {
             let product = (weight.cast(Lane::I32) * cell.cast(Lane::I32)).rescale(multiplier);
-            short(sum + product.saturate(Lane::I32, Range::new(-1 << 16, 1 << 16)))
+            short(sum + product.saturate(Lane::I32, Interval::new(-1 << 16, 1 << 16)))
         });
     }
     let Some(norm) = layer_norm else { return Some(sum) };

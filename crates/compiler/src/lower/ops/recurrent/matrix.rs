@@ -3,7 +3,7 @@
 use fusenest_graph::Tensor;
 use fusenest_kernel::Lane;
 
-use crate::loops::{Buffers, Range};
+use crate::loops::{Buffers, Interval};
 use crate::lower::array::{Array, ArrayBuilder, Derivation, Order, Strided, ZeroPoints};
 use crate::lower::ops::product::{QuantizedRows, quantize_rows};
 use crate::lower::ops::reduce::sum_along;
@@ -82,14 +82,14 @@ pub(super) fn multiply_rows(build: &mut ArrayBuilder, rows: Array, matrix: &Matr
     let [x, w] = operands(build, rows, matrix);
     if lane != Lane::I64 {
         let initial = build.broadcast(initial, &shape);
-        return build.contract([&x, &w], &[*depth], initial, Range::of(lane), matrix.order);
+        return build.contract([&x, &w], &[*depth], initial, Interval::of(lane), matrix.order);
     }
-    let sum = if depth * Range::of(Lane::I8).magnitude() as usize <= usize::from(u16::MAX) {
+    let sum = if depth * Interval::of(Lane::I8).magnitude() as usize <= usize::from(u16::MAX) {
         build.contract(
             [&x, &w],
             &[*depth],
             Array::fill(&shape, Lane::I32, 0),
-            Range::of(Lane::I32),
+            Interval::of(Lane::I32),
             Order::Any,
         )
     } else {
@@ -118,7 +118,7 @@ pub(super) fn float_product(
             zeros,
             &[matrix.depth],
             nothing,
-            Range::of(Lane::I32),
+            Interval::of(Lane::I32),
             Order::Any,
         );
         return build.map([initial, sum, scales, weight_scales], |[initial, sum, data, weights]| {

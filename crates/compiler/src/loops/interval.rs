@@ -5,7 +5,7 @@ use fusenest_kernel::{Binary, Lane};
 
 /// From `low` to `high`, both included. That of a float means nothing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Range {
+pub(crate) struct Interval {
     pub low: i64,
     pub high: i64,
 }
@@ -20,7 +20,7 @@ pub(super) fn wrap(lane: Lane, value: i64) -> i64 {
     }
 }
 
-impl Range {
+impl Interval {
     pub fn new(low: impl Into<i64>, high: impl Into<i64>) -> Self {
         Self { low: low.into(), high: high.into() }
     }

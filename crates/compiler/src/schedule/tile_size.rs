@@ -1,0 +1,70 @@
+//! The size of a contraction's register tile.
+//!
+//! A register tile is some rows, which share their weights, by some vectors of columns, which share their data.
+//! Each step of the sum loads `rows + vectors` operands for `rows × vectors` instructions, so the tile should be
+//! large and square, as far as the registers and the nest's remainders allow. The cost model judges every size
+//! that fits. With 16 registers it mostly takes 6 × 2 or 4 × 3, and with 32, 6 × 4 or 8 × 3.
+
+use fusenest_kernel::Broadcast;
+
+use crate::cost::{CostModel, TileWork};
+use crate::legalize::Product;
+use crate::loops::Part;
+
+/// The registers that a tile's sums must leave to its operands.
+const OPERAND_REGISTERS: usize = 4;
+
+/// A wider tile reads too many streams of weights at once.
+const MAX_VECTORS: usize = 8;
+
+/// The matrix registers of sums along each side of a tile. The other four hold the operands.
+pub(super) const MATRICES: usize = 2;
+
+/// A sum of up to this many steps is unrolled whole.
+pub(super) const WHOLE_STEPS: usize = 9;
+
+/// In results.
+#[derive(Clone, Copy)]
+pub(super) struct TileSize {
+    pub rows: usize,
+    pub columns: usize,
+}
+
+/// The tile that a broadcast product would have, were its loops not cut.
+pub(super) fn preferred_tile(product: Product, part: &Part, costs: CostModel) -> TileSize {
+    let shape = product.shape(part);
+    if product.is_matrix() {
+        let (rows, columns) = (shape.matrix_rows(product.instruction), product.instruction.n);
+        return TileSize { rows: MATRICES * rows, columns: MATRICES * columns };
+    }
+    broadcast_tile(part, product, shape.rows, costs)
+}
+
+/// About the operations that follow the sum, for each vector.
+pub(super) fn epilogue_operations(part: &Part, product: Product) -> usize {
+    part.body.cost() / product.instruction.sum.size()
+}
+
+/// `height` is the length of the loop of rows that is tiled.
+pub(super) fn broadcast_tile(part: &Part, product: Product, height: usize, costs: CostModel) -> TileSize {
+    let (shape, lanes) = (product.shape(part), product.instruction.n);
+    let steps = shape.runs * shape.run.div_ceil(product.depth());
+    let work = TileWork {
+        rows: height,
+        vectors: shape.columns.div_ceil(lanes),
+        repeats: steps.saturating_mul(shape.results / shape.columns / height),
+        instructions: if steps <= WHOLE_STEPS { steps } else { 1 } + epilogue_operations(part, product),
+    };
+    let sums = costs.0.registers - OPERAND_REGISTERS;
+    let widths = |rows: usize| 1..=(sums / rows).min(work.vectors).min(MAX_VECTORS);
+    let sizes = (1..=height.min(sums)).flat_map(|rows| widths(rows).map(move |vectors| [rows, vectors]));
+    // An instruction that names a lane keeps a vector of each row's data as well.
+    let fits = |&[rows, vectors]: &[usize; 2]| {
+        let held_rows = rows.next_multiple_of(product.instruction.m);
+        let is_whole = held_rows == rows || rows == height;
+        product.instruction.broadcast != Broadcast::Lane || (is_whole && held_rows * (vectors + 1) <= sums)
+    };
+    let timed = sizes.filter(fits).map(|tile| (costs.register_tiles(product.instruction, work, tile), tile));
+    let [rows, vectors] = timed.min_by(|a, b| a.0.total_cmp(&b.0)).map_or([1, 1], |(_, tile)| tile);
+    TileSize { rows, columns: vectors * lanes }
+}
