@@ -136,6 +136,18 @@ impl Machine {
     }
 }
 
+/// The same bytes and shapes, under the scales that `graph` declares for its `values`.
+fn seen_as<'a>(
+    tensors: impl IntoIterator<Item = &'a Tensor>,
+    graph: &Graph,
+    values: &[ValueId],
+) -> Vec<Tensor> {
+    let retyped = |(tensor, &id): (&Tensor, &ValueId)| {
+        tensor.reinterpreted(graph[id].ty.with_shape(tensor.shape())).unwrap_or_else(|| tensor.clone())
+    };
+    tensors.into_iter().zip(values).map(retyped).collect()
+}
+
 /// The caller's inputs under the types that the entry declares.
 fn arguments(entry: &Graph, inputs: &[Tensor]) -> Result<Vec<Tensor>, OpError> {
     let (wanted, given) = (entry.inputs().len(), inputs.len());
@@ -245,6 +257,11 @@ impl<H: Host> Run<'_, H> {
             }
             Op::CallOnce(id) if std::mem::replace(&mut self.state.called[id.0], true) => Ok(Vec::new()),
             Op::CallOnce(id) => self.call(node, id, Vec::new()),
+            Op::Call(id) => {
+                let callee = &self.machine.module[id];
+                let arguments = seen_as(operands.iter().copied(), callee, callee.inputs());
+                Ok(seen_as(&self.call(node, id, arguments)?, graph, &node.outputs))
+            }
             Op::Region(index) => {
                 for (operand, &id) in operands.iter().zip(&node.inputs) {
                     check_type(operand, &graph[id].ty).map_err(here)?;
