@@ -55,7 +55,7 @@ pub struct Kernel {
     pub pointers: u32,
     /// One more than the highest [`Vector`].
     pub vectors: u32,
-    /// The shape of each [`Matrix`]. Most kernels have none.
+    /// The shape of each [`Matrix`](crate::Matrix). Most kernels have none.
     pub matrices: Vec<MatrixShape>,
     /// What it does.
     pub body: Vec<Stmt>,
