@@ -23,6 +23,7 @@ pub use lane::Lane;
 pub use matrix::{Matrix, MatrixOp, MatrixShape, Rows};
 pub use plan::{
     ALIGNMENT, Argument, Buffer, BufferId, Call, ConstantPool, Control, Plan, Region, SLACK, Step, Task,
+    in_huge_pages,
 };
 pub use target::{
     BLOCK, Broadcast, Caches, Costs, Features, Goal, Level, MAX_WIDTH, Permutes, ProductForm,

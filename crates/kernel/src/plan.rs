@@ -187,6 +187,13 @@ impl Plan {
     }
 }
 
+/// The size to map for a region of `bytes`, if it is large enough for huge pages. Linux aligns a mapping to them
+/// only if it is a whole number of them.
+pub fn in_huge_pages(bytes: usize) -> Option<usize> {
+    const HUGE_PAGE: usize = 2 << 20;
+    bytes.checked_next_multiple_of(HUGE_PAGE).filter(|_| bytes >= HUGE_PAGE)
+}
+
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C, align(64))]
 struct Line([u8; ALIGNMENT]);

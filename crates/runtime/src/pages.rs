@@ -1,6 +1,6 @@
 //! Memory for one region, straight from the system.
 
-use fusenest_kernel::{ALIGNMENT, SLACK};
+use fusenest_kernel::{ALIGNMENT, SLACK, in_huge_pages};
 use region::{Allocation, Protection};
 
 use crate::LoadError;
@@ -33,7 +33,7 @@ impl Pages {
         let guard = if GUARDED { page } else { 0 };
         let used = bytes.checked_add(SLACK)?.checked_next_multiple_of(ALIGNMENT)?;
         let usable = used.checked_next_multiple_of(page)?;
-        let mut allocation = region::alloc(usable.checked_add(2 * guard)?, Protection::READ_WRITE).ok()?;
+        let mut allocation = map(usable.checked_add(2 * guard)?)?;
         let first = allocation.as_mut_ptr::<u8>();
         let mut start = first;
         if GUARDED {
@@ -60,4 +60,17 @@ impl Pages {
     pub fn start(&self) -> *mut u8 {
         self.start
     }
+}
+
+/// At least `bytes` zeros. A large region asks for huge pages, which spare address translations and spread it evenly
+/// over the sets of the second cache.
+fn map(bytes: usize) -> Option<Allocation> {
+    let Some(bytes) = in_huge_pages(bytes) else { return region::alloc(bytes, Protection::READ_WRITE).ok() };
+    let allocation = region::alloc(bytes, Protection::READ_WRITE).ok()?;
+    #[cfg(target_os = "linux")]
+    // SAFETY: the range is the allocation's, and this advice changes no contents.
+    unsafe {
+        libc::madvise(allocation.as_ptr::<libc::c_void>().cast_mut(), bytes, libc::MADV_HUGEPAGE)
+    };
+    Some(allocation)
 }

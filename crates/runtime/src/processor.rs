@@ -10,6 +10,9 @@ use crate::LoadError;
 /// This processor at `level`, or else at the best level that it has, as if it lacked what is `hidden`.
 pub fn host_machine(level: Option<Level>, hidden: Features) -> Result<Machine, LoadError> {
     static CACHES: OnceLock<Caches> = OnceLock::new();
+    if cfg!(target_family = "wasm") {
+        return Err(LoadError::NoExecutableMemory("this is WebAssembly".to_owned()));
+    }
     let features = features_among(level.map_or(Features::all(), Level::allowed) - hidden);
     let level = level.unwrap_or(Level::best(features));
     if !features.contains(level.required()) {

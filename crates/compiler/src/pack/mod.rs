@@ -13,8 +13,8 @@ use fusenest_graph::{Limit, Limits, OpError, Tensor};
 use fusenest_kernel::{ALIGNMENT, Buffer, ConstantPool, Region, SLACK};
 pub(crate) use link::{Linked, link};
 use rustc_hash::FxHashMap;
-use store::Key;
 pub use store::WeightStore;
+use store::{Key, Request};
 
 use crate::cost::SHARED_BYTES;
 use crate::legalize::Packing;
@@ -32,10 +32,19 @@ pub(crate) struct Constants {
 /// Where a constant comes from.
 #[derive(Clone, Copy)]
 enum Source<'a> {
-    Panels(&'a Packing),
-    Large(&'a Tensor),
+    /// It is read where it lies in the model's file.
+    InFile(&'a Tensor),
+    Stored(Stored<'a>),
     Small(&'a [u8]),
     Table(&'a table::Instance),
+}
+
+/// What goes into the [`WeightStore`].
+#[derive(Clone, Copy)]
+enum Stored<'a> {
+    Panels(&'a Packing),
+    /// A large constant without slack after it.
+    Copy(&'a Tensor),
 }
 
 pub(crate) fn pack(
@@ -49,10 +58,18 @@ pub(crate) fn pack(
     let bytes = sources.iter().map(|&(id, _)| room(id)).fold(0, usize::saturating_add);
     limits.check(Limit::MemoryBytes, bytes)?;
 
+    let requests = Vec::from_iter(sources.iter().filter_map(|&(id, source)| match source {
+        Source::Stored(source) => {
+            Some(Request { key: source.key(buffers), bytes: buffers[id].bytes, source })
+        }
+        _ => None,
+    }));
+    let mut stored = store.get_or_make(&requests, |source, to| source.fill(buffers, to))?.into_iter();
+
     let is_pooled = |source: &Source| matches!(source, Source::Small(_) | Source::Table(_));
     let pooled = sources.iter().filter(|(_, source)| is_pooled(source)).map(|&(id, _)| room(id)).sum();
-    let mut constants =
-        Constants { places: FxHashMap::default(), pool: zeroed(pooled)?, shared: Vec::new(), bytes };
+    let pool = ConstantPool::zeroed(pooled).map_err(|_| OpError::OutOfMemory { bytes: pooled })?;
+    let mut constants = Constants { places: FxHashMap::default(), pool, shared: Vec::new(), bytes };
     let mut end = 0;
     for (id, source) in sources {
         let bytes = buffers[id].bytes;
@@ -62,8 +79,10 @@ pub(crate) fn pack(
             end += room(id);
         }
         match source {
-            Source::Panels(packing) => constants.shared.push(shared_panels(packing, buffers, store)?),
-            Source::Large(tensor) => constants.shared.push(shared_tensor(tensor, store)?),
+            Source::InFile(tensor) => {
+                constants.shared.push(Bytes::from_owner(Onward(tensor.clone())).slice(..bytes + SLACK));
+            }
+            Source::Stored(_) => constants.shared.extend(stored.next()),
             Source::Small(contents) => constants.pool.bytes_mut()[place.range()].copy_from_slice(contents),
             Source::Table(table) => table.fill(buffers, &mut constants.pool.bytes_mut()[place.range()]),
         }
@@ -75,45 +94,44 @@ pub(crate) fn pack(
 /// The constants that some step uses.
 fn sources<'a>(linked: &'a Linked, packings: &'a [Packing]) -> Vec<(BufferId, Source<'a>)> {
     let mut made: FxHashMap<_, _> =
-        packings.iter().map(|packing| (packing.panels, Source::Panels(packing))).collect();
+        packings.iter().map(|packing| (packing.panels, Source::Stored(Stored::Panels(packing)))).collect();
     made.extend(linked.tables.iter().map(|(table, &id)| (id, Source::Table(table))));
     let source = |id: BufferId| match &linked.buffers[id].role {
-        Role::Constant(tensor) if tensor.ty().bytes() >= SHARED_BYTES => Some(Source::Large(tensor)),
+        Role::Constant(tensor) if tensor.ty().bytes() >= SHARED_BYTES => {
+            let has_slack = tensor.bytes_onward().len() >= tensor.bytes().len() + SLACK;
+            Some(if has_slack { Source::InFile(tensor) } else { Source::Stored(Stored::Copy(tensor)) })
+        }
         _ => linked.buffers.contents(id).map(Source::Small).or_else(|| made.get(&id).copied()),
     };
     linked.used_buffers().filter_map(|id| Some((id, source(id)?))).collect()
 }
 
-fn zeroed(bytes: usize) -> Result<ConstantPool, OpError> {
-    ConstantPool::zeroed(bytes).map_err(|_| OpError::OutOfMemory { bytes })
-}
-
-fn shared_panels(packing: &Packing, buffers: &Buffers, store: &WeightStore) -> Result<Bytes, OpError> {
-    let constant = buffers.identity(packing.source).expect("only constants are packed here");
-    store.get_or_make(Key { constant, layout: Some(packing.layout.clone()) }, || {
-        let mut pool = zeroed(packing.layout.stored_bytes())?;
-        buffers.read(packing.source, |weights| panels::fill(&packing.layout, weights, pool.bytes_mut()));
-        Ok(pool)
-    })
-}
-
-/// A tensor is read where it lies in the model's file, unless that ends too soon after it.
-fn shared_tensor(tensor: &Tensor, store: &WeightStore) -> Result<Bytes, OpError> {
-    struct InFile(Tensor);
-
-    impl AsRef<[u8]> for InFile {
-        fn as_ref(&self) -> &[u8] {
-            self.0.bytes_onward()
+impl Stored<'_> {
+    fn key(self, buffers: &Buffers) -> Key {
+        match self {
+            Self::Panels(packing) => Key {
+                constant: buffers.identity(packing.source).expect("only constants are packed here"),
+                layout: Some(packing.layout.clone()),
+            },
+            Self::Copy(tensor) => Key { constant: tensor.id(), layout: None },
         }
     }
 
-    let contents = tensor.bytes();
-    if tensor.bytes_onward().len() >= contents.len() + SLACK {
-        return Ok(Bytes::from_owner(InFile(tensor.clone())).slice(..contents.len() + SLACK));
+    fn fill(self, buffers: &Buffers, to: &mut [u8]) {
+        match self {
+            Self::Panels(packing) => {
+                buffers.read(packing.source, |weights| panels::fill(&packing.layout, weights, to));
+            }
+            Self::Copy(tensor) => to[..tensor.bytes().len()].copy_from_slice(tensor.bytes()),
+        }
     }
-    store.get_or_make(Key { constant: tensor.id(), layout: None }, || {
-        let mut pool = zeroed(contents.len())?;
-        pool.bytes_mut()[..contents.len()].copy_from_slice(contents);
-        Ok(pool)
-    })
+}
+
+/// A tensor, and what follows it in the file.
+struct Onward(Tensor);
+
+impl AsRef<[u8]> for Onward {
+    fn as_ref(&self) -> &[u8] {
+        self.0.bytes_onward()
+    }
 }

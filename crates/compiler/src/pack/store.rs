@@ -1,21 +1,40 @@
 //! The packed weights of one model.
+//!
+//! All that one compilation adds lies in one mapping, on huge pages where the system has them. Weights that stream
+//! from memory then miss far fewer address translations, and packing them takes far fewer page faults.
 
 use std::fmt;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use bytes::Bytes;
 use fusenest_graph::{ConstantId, OpError};
-use fusenest_kernel::ConstantPool;
-use rustc_hash::FxHashMap;
+use fusenest_kernel::{ALIGNMENT, SLACK, in_huge_pages};
+use memmap2::MmapMut;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::legalize::PanelLayout;
 
 /// All that decides what some packed weights are.
-#[derive(PartialEq, Eq, Hash)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) struct Key {
     pub constant: ConstantId,
     /// `None` is a plain copy.
     pub layout: Option<PanelLayout>,
+}
+
+/// Packed weights that a program needs.
+pub(super) struct Request<Source> {
+    pub key: Key,
+    pub bytes: usize,
+    /// What they are made from, if the store lacks them.
+    pub source: Source,
+}
+
+impl<Source> Request<Source> {
+    /// With their slack.
+    fn room(&self) -> usize {
+        self.bytes.next_multiple_of(ALIGNMENT) + SLACK
+    }
 }
 
 /// Weights that have been packed, for every later compilation of the same model to use.
@@ -32,18 +51,48 @@ impl WeightStore {
         self.entries().values().map(Bytes::len).sum()
     }
 
+    /// The weights for each request. `fill` makes those that are missing, in memory that starts out as zeros.
+    ///
     /// The lock is not held while packing. Of two threads that pack the same, both keep the first result.
-    pub(super) fn get_or_make(
+    pub(super) fn get_or_make<Source>(
         &self,
-        key: Key,
-        make: impl FnOnce() -> Result<ConstantPool, OpError>,
-    ) -> Result<Bytes, OpError> {
-        if let Some(known) = self.entries().get(&key) {
-            return Ok(known.clone());
+        requests: &[Request<Source>],
+        fill: impl Fn(&Source, &mut [u8]),
+    ) -> Result<Vec<Bytes>, OpError> {
+        let (entries, mut seen) = (self.entries(), FxHashSet::default());
+        let is_missing = |request: &&Request<_>| !entries.contains_key(&request.key);
+        let missing =
+            Vec::from_iter(requests.iter().filter(is_missing).filter(|request| seen.insert(&request.key)));
+        drop(entries);
+
+        let mut made = packed_together(&missing, fill)?;
+        let mut entries = self.entries();
+        for request in missing {
+            entries.entry(request.key.clone()).or_insert(made.split_to(request.room()));
         }
-        let made = Bytes::from_owner(make()?);
-        Ok(self.entries().entry(key).or_insert(made).clone())
+        Ok(requests.iter().map(|request| entries[&request.key].clone()).collect())
     }
+}
+
+fn packed_together<Source>(
+    requests: &[&Request<Source>],
+    fill: impl Fn(&Source, &mut [u8]),
+) -> Result<Bytes, OpError> {
+    if requests.is_empty() {
+        return Ok(Bytes::new());
+    }
+    let bytes = requests.iter().map(|request| request.room()).sum();
+    let mut memory = MmapMut::map_anon(in_huge_pages(bytes).unwrap_or(bytes))
+        .map_err(|_| OpError::OutOfMemory { bytes })?;
+    // It is only advice, which a system without huge pages refuses.
+    #[cfg(target_os = "linux")]
+    let _ = memory.advise(memmap2::Advice::HugePage);
+    let mut start = 0;
+    for request in requests {
+        fill(&request.source, &mut memory[start..][..request.room()]);
+        start += request.room();
+    }
+    Ok(Bytes::from_owner(memory))
 }
 
 impl fmt::Debug for WeightStore {
