@@ -1,11 +1,13 @@
 //! The commands and their flags. The doc comments are the text of `--help`.
 
 use std::ffi::OsString;
+use std::fmt::{self, Display, Formatter};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueEnum, ValueHint};
-use fusenest::Limits;
+use fusenest::{Isa, Limits};
 
 /// Runs .tflite and .circle models as fused, bit-exact machine code.
 #[derive(Parser)]
@@ -140,6 +142,7 @@ Examples:
 pub struct CompareArgs {
     /// What the second run changes
     #[arg(long, value_name = "SETTING", value_delimiter = ',', default_value = "interpreter")]
+    #[arg(value_parser = one_of(Setting::all()))]
     pub against: Vec<Setting>,
     /// Compare with the .npy or raw .bin files in DIR, named by tensor index or tensor name
     #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath, conflicts_with = "against")]
@@ -227,7 +230,7 @@ pub struct ModelArgs {
     #[arg(long, default_value = "litert")]
     pub numerics: Numerics,
     /// The most that code may use: this CPU's best instructions, Cranelift alone, or a level
-    #[arg(long, default_value = "native")]
+    #[arg(long, default_value = "native", value_parser = one_of(Isa::all()))]
     pub isa: Isa,
     /// Use this signature instead of the first subgraph
     #[arg(long, value_name = "NAME")]
@@ -260,36 +263,40 @@ pub enum Numerics {
     Micro,
 }
 
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-pub enum Isa {
-    Native,
-    Portable,
-    Avx2,
-    AvxVnni,
-    Avx512,
-    Amx,
-    Neon,
-    Dot,
-    I8mm,
+/// A value of `--backend`, `--numerics` or `--isa`.
+#[derive(Clone, Copy)]
+pub enum Setting {
+    Backend(Backend),
+    Numerics(Numerics),
+    Isa(Isa),
 }
 
-/// A value of `--backend`, `--numerics` or `--isa`.
-#[derive(Clone, Copy, ValueEnum)]
-pub enum Setting {
-    Auto,
-    Jit,
-    Interpreter,
-    Litert,
-    Micro,
-    Native,
-    Portable,
-    Avx2,
-    AvxVnni,
-    Avx512,
-    Amx,
-    Neon,
-    Dot,
-    I8mm,
+impl Setting {
+    fn all() -> impl Iterator<Item = Self> {
+        let backends = Backend::value_variants().iter().copied().map(Self::Backend);
+        let numerics = Numerics::value_variants().iter().copied().map(Self::Numerics);
+        backends.chain(numerics).chain(Isa::all().map(Self::Isa))
+    }
+}
+
+impl Display for Setting {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Backend(backend) => f.write_str(&spelling(backend)),
+            Self::Numerics(numerics) => f.write_str(&spelling(numerics)),
+            Self::Isa(isa) => isa.fmt(f),
+        }
+    }
+}
+
+/// Takes any of `values`, as it is displayed.
+fn one_of<T>(values: impl Iterator<Item = T>) -> impl TypedValueParser<Value = T>
+where
+    T: Copy + Display + Send + Sync + 'static,
+{
+    let values = Vec::from_iter(values);
+    PossibleValuesParser::new(values.iter().map(T::to_string))
+        .try_map(move |name| values.iter().copied().find(|value| value.to_string() == name).ok_or(name))
 }
 
 #[derive(Clone, Copy, ValueEnum)]

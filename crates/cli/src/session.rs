@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, bail, ensure};
 use fusenest::{Error, Limits, Model, Options, Program, Signature, TensorInfo, TensorMetadata};
 
-use crate::args::{Backend, Isa, ModelArgs, Numerics};
+use crate::args::{Backend, ModelArgs, Numerics};
 use crate::carry::{self, Carry};
 use crate::terminal;
 
@@ -105,17 +105,7 @@ impl Session {
                 Numerics::Litert => fusenest::Numerics::LiteRt,
                 Numerics::Micro => fusenest::Numerics::Micro,
             })
-            .isa(match args.isa {
-                Isa::Native => fusenest::Isa::Native,
-                Isa::Portable => fusenest::Isa::Portable,
-                Isa::Avx2 => fusenest::Isa::Avx2,
-                Isa::AvxVnni => fusenest::Isa::AvxVnni,
-                Isa::Avx512 => fusenest::Isa::Avx512,
-                Isa::Amx => fusenest::Isa::Amx,
-                Isa::Neon => fusenest::Isa::Neon,
-                Isa::Dot => fusenest::Isa::Dot,
-                Isa::I8mm => fusenest::Isa::I8mm,
-            });
+            .isa(args.isa);
         if let Some(name) = &args.signature {
             options = options.signature(name);
         }

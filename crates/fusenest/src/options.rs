@@ -58,6 +58,11 @@ impl Isa {
         (Self::I8mm, Level::I8mm),
     ];
 
+    /// Every choice, whichever CPU this is.
+    pub fn all() -> impl Iterator<Item = Self> {
+        std::iter::once(Self::Native).chain(Self::LEVELS.map(|(isa, _)| isa))
+    }
+
     /// The levels that this CPU has, from [`Portable`](Self::Portable) to the one that
     /// [`Native`](Self::Native) stands for.
     pub fn available() -> impl Iterator<Item = Self> {

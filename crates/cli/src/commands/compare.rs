@@ -8,7 +8,7 @@ use fusenest::{Instance, TensorInfo, TensorView};
 
 use super::saved::SavedTensors;
 use super::{all_tensors, all_views};
-use crate::args::{Backend, CompareArgs, Isa, ModelArgs, Numerics, Setting, spelling};
+use crate::args::{CompareArgs, ModelArgs, Setting, spelling};
 use crate::input::{Inputs, random};
 use crate::scalar::{Number, Scalar};
 use crate::session::Session;
@@ -77,24 +77,13 @@ pub fn compare(args: &CompareArgs, out: &mut Stdout) -> Result<ExitCode> {
 
 /// Applies `settings`, and names what differs before and after.
 fn change(args: &mut ModelArgs, settings: &[Setting]) -> Result<[String; 2]> {
-    let spell = |args: &ModelArgs| [spelling(&args.backend), spelling(&args.numerics), spelling(&args.isa)];
+    let spell = |args: &ModelArgs| [spelling(&args.backend), spelling(&args.numerics), args.isa.to_string()];
     let before = spell(args);
-    for setting in settings {
+    for &setting in settings {
         match setting {
-            Setting::Auto => args.backend = Backend::Auto,
-            Setting::Jit => args.backend = Backend::Jit,
-            Setting::Interpreter => args.backend = Backend::Interpreter,
-            Setting::Litert => args.numerics = Numerics::Litert,
-            Setting::Micro => args.numerics = Numerics::Micro,
-            Setting::Native => args.isa = Isa::Native,
-            Setting::Portable => args.isa = Isa::Portable,
-            Setting::Avx2 => args.isa = Isa::Avx2,
-            Setting::AvxVnni => args.isa = Isa::AvxVnni,
-            Setting::Avx512 => args.isa = Isa::Avx512,
-            Setting::Amx => args.isa = Isa::Amx,
-            Setting::Neon => args.isa = Isa::Neon,
-            Setting::Dot => args.isa = Isa::Dot,
-            Setting::I8mm => args.isa = Isa::I8mm,
+            Setting::Backend(backend) => args.backend = backend,
+            Setting::Numerics(numerics) => args.numerics = numerics,
+            Setting::Isa(isa) => args.isa = isa,
         }
     }
     let (before, after): (Vec<_>, Vec<_>) =
