@@ -17,9 +17,12 @@ mod scans;
 mod schedules;
 mod sharing;
 mod snapshots;
+mod streams;
 mod writer;
 
-use fusenest_graph::{DType, Tensor, TensorType};
+use fusenest_compiler::{Settings, WeightStore};
+use fusenest_graph::{DType, Limits, Module, Tensor, TensorType};
+use fusenest_kernel::{Target, VerifiedPlan};
 use fusenest_testing::Case;
 
 /// Insists that every target gives the interpreter's results.
@@ -28,6 +31,25 @@ fn check(case: &Case) {
     if let Err(problem) = case.check_targets() {
         panic!("{problem}\n{case}");
     }
+}
+
+fn specialized(case: &Case) -> Module {
+    fusenest_prepare::specialize(&case.module, &fusenest_prepare::Settings::default()).unwrap()
+}
+
+fn settings(target: Target, threads: usize) -> Settings {
+    Settings { target, threads, limits: Limits::default() }
+}
+
+/// The text of a case's schedule.
+fn listing(case: &Case, target: Target, threads: usize) -> String {
+    fusenest_compiler::schedule(&specialized(case), &settings(target, threads)).unwrap()
+}
+
+fn plan(case: &Case, target: Target, threads: usize) -> VerifiedPlan {
+    fusenest_compiler::compile(&specialized(case), &settings(target, threads), &WeightStore::default())
+        .unwrap()
+        .plan
 }
 
 fn float32(shape: &[usize]) -> TensorType {

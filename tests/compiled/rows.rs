@@ -89,6 +89,6 @@ fn a_mask_in_pieces_does_not_have_the_keys_packed_for_each() {
     let program = Model::from_module(case.module).unwrap().compile(&Options::default()).unwrap();
     let (report, cache) = (program.report(), heads * tokens * depth * size_of::<f32>());
     let traffic: u64 = report.steps.iter().map(|step| step.bytes).sum();
-    // Each of the two is read, written as panels, and read again.
-    assert!(traffic < 7 * cache as u64, "{traffic} bytes move for two caches of {cache}");
+    // Each of the two is read once.
+    assert!(traffic < 3 * cache as u64, "{traffic} bytes move for two caches of {cache}");
 }

@@ -1,26 +1,14 @@
 //! The schedule level: what each target makes of the same layers, and that its mechanisms are really used.
 
 use fusenest::{GraphBuilder, Model, Options, Output, Padding, Window};
-use fusenest_compiler::{Settings, WeightStore, compile, loops, schedule};
+use fusenest_compiler::{WeightStore, compile, loops};
 use fusenest_graph::DType::{I8, I32, U8};
-use fusenest_graph::op::{Activation, Product};
-use fusenest_graph::{DType, Limits, Module, Op, Quantization, TensorType, ValueId};
+use fusenest_graph::op::{Activation, Product, ReduceOp};
+use fusenest_graph::{DType, Op, Quantization, TensorType, ValueId};
 use fusenest_kernel::{Level, Step, Target};
 use fusenest_testing::{Case, Sketch, cramped, integers};
 
-use crate::{check, float32, quantized};
-
-fn specialized(case: &Case) -> Module {
-    fusenest_prepare::specialize(&case.module, &fusenest_prepare::Settings::default()).unwrap()
-}
-
-fn settings(target: Target, threads: usize) -> Settings {
-    Settings { target, threads, limits: Limits::default() }
-}
-
-fn listing(case: &Case, target: Target, threads: usize) -> String {
-    schedule(&specialized(case), &settings(target, threads)).unwrap()
-}
+use crate::{check, float32, listing, plan, quantized, settings, specialized};
 
 fn snapshot(name: &str, text: &str) {
     insta::with_settings!({ snapshot_path => "../../snapshots", prepend_module_to_snapshot => false, omit_expression => true }, {
@@ -89,7 +77,7 @@ fn cramped_targets_cut_blocks_bands_and_chunks() {
     let case = layers([1, 9, 11, 24], &[([40, 3, 3, 24], false)]);
     check(&case);
     let target = cramped(Target::new(Level::AvxVnni.required()));
-    let plan = compile(&specialized(&case), &settings(target, 3), &WeightStore::default()).unwrap().plan;
+    let plan = plan(&case, target, 3);
     assert!(plan.steps.iter().any(|step| matches!(step, Step::Kernels { tasks, .. } if tasks.len() > 3)));
     let text = listing(&case, target, 1);
     assert!(text.contains("for band <"), "{text}");
@@ -179,4 +167,19 @@ fn a_step_on_one_thread_says_why() {
     let program = Model::from_graph(graph).unwrap().compile(&Options::default().threads(2)).unwrap();
     let text = program.listing(fusenest::Stage::Schedule).unwrap();
     assert!(text.contains("one thread, since it is too small to share"), "{text}");
+}
+
+#[test]
+fn a_layer_keeps_its_threads_ahead_of_a_reduction_that_has_none() {
+    let mut sketch = Sketch::new(5);
+    let x = sketch.any_input(quantized(I8, &[1, 48, 48, 96], 0.05, 5));
+    let y = convolve(&mut sketch, x, [1, 1, 1, 96], false);
+    let axes = sketch.constant(integers(TensorType::new(I32, [2]), [1, 2]));
+    sketch.apply(
+        Op::Reduce { op: ReduceOp::Max, keep_dims: false },
+        &[y, axes],
+        &quantized(I8, &[], 0.1, -128),
+    );
+    let text = listing(&sketch.finish_exact(), Target::new(Level::Avx2.required()), 2);
+    assert!(text.contains("step, threads write stretches"), "{text}");
 }

@@ -122,6 +122,11 @@ impl CostModel<'_> {
         self.0.caches.second / 4
     }
 
+    /// Whether a buffer has left the second cache by the time that it is read again.
+    pub fn is_distant(self, bytes: usize) -> bool {
+        bytes > self.0.caches.second
+    }
+
     /// An image that its producer may as well store widened. A larger one is widened band by band.
     pub fn small_image(self) -> usize {
         self.0.caches.first * 3 / 2
@@ -219,8 +224,8 @@ impl CostModel<'_> {
 
     /// Each byte of an operand that is read again and again, if it has `bytes` in all.
     pub fn refetch(self, bytes: usize) -> f64 {
-        let is_cached = bytes <= self.0.caches.second;
-        EXPOSED_FETCH * if is_cached { self.0.costs.cached_byte } else { self.0.costs.distant_byte / 2.0 }
+        let costs = self.0.costs;
+        EXPOSED_FETCH * if self.is_distant(bytes) { costs.distant_byte / 2.0 } else { costs.cached_byte }
     }
 
     /// Storing a buffer whole and reading it back, instead of keeping bands of it in the first cache.
@@ -234,6 +239,11 @@ impl CostModel<'_> {
     pub fn worthwhile_chunks(self, cycles: f64, written_bytes: usize) -> usize {
         let transfer = written_bytes.min(self.cached_buffer()) as f64 * self.0.costs.distant_byte;
         ((cycles - transfer) / (BARRIERS_IN_A_CHUNK * self.barrier())) as usize
+    }
+
+    /// The cycles that work of these `cycles` takes in this many `chunks`, on the smallest team.
+    pub fn shared(self, cycles: f64, chunks: usize) -> f64 {
+        cycles / chunks.min(TYPICAL_TEAMS[0]) as f64
     }
 
     /// The time until the last chunk ends, added up over the typical teams.

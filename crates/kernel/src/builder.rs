@@ -122,6 +122,11 @@ impl Builder {
         self.push(Stmt::Check(mask, fault));
     }
 
+    /// Says that the cache line at `address` will soon be read.
+    pub fn prefetch(&mut self, address: Address) {
+        self.push(Stmt::Prefetch(address));
+    }
+
     /// Adds the next matrix register.
     pub fn matrix(&mut self, shape: MatrixShape) -> Matrix {
         self.matrices.push(shape);

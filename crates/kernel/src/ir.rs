@@ -83,6 +83,8 @@ pub enum Stmt {
     Index(Box<Index>),
     /// Leaves the kernel with a fault if any bit of the vector is set.
     Check(Vector, Fault),
+    /// Says that a cache line will soon be read. It accesses nothing, so it may lie outside of every buffer.
+    Prefetch(Address),
     /// Works on matrix registers.
     Matrix(MatrixOp),
 }

@@ -129,6 +129,7 @@ fn statements(f: &mut Formatter<'_>, body: &[Stmt], width: usize, depth: usize) 
                 writeln!(f, "{indent}{pointer} = {start} + {} * ({lane} {index} < {})", at.step, at.limit)?;
             }
             Stmt::Check(mask, fault) => writeln!(f, "{indent}check {mask} else {fault:?}")?,
+            Stmt::Prefetch(address) => writeln!(f, "{indent}prefetch {address}")?,
             Stmt::Matrix(op) => writeln!(f, "{indent}{op}")?,
             Stmt::Loop(inner) => {
                 let cursors =

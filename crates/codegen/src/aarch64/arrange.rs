@@ -56,8 +56,12 @@ impl Step {
             Self::Simd(Placed { result, first, second, .. }) => {
                 [1 << result | set(first, second), 1 << result]
             }
-            Self::Access(Access { is_load, register, second, .. }) => {
-                [set(register, second), if is_load { set(register, second) } else { 0 }]
+            Self::Access(Access { is_load, kind, register, second, .. }) => {
+                let all = match kind {
+                    Kind::Interleaved(vectors) => ((1 << vectors) - 1) << register,
+                    _ => set(register, second),
+                };
+                [all, if is_load { all } else { 0 }]
             }
             Self::Constant { to, .. } => [1 << to; 2],
             Self::Advance { .. } | Self::Derive { .. } | Self::Other(_) => [RegisterSet::MAX; 2],

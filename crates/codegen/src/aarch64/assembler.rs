@@ -35,6 +35,8 @@ pub(super) enum Kind {
     Repeated,
     /// Four vector registers in a row. The base moves past them.
     Four,
+    /// This many vector registers in a row, which take turns in memory by elements of the access's size.
+    Interleaved(u8),
     /// A general register. Four bytes are extended by their sign.
     General,
 }
@@ -77,6 +79,9 @@ impl Access {
     pub fn is_encodable(self) -> bool {
         match self.kind {
             Kind::Lane(_) | Kind::Repeated | Kind::Four => self.offset == 0,
+            Kind::Interleaved(vectors) => {
+                self.offset == if self.advances { i64::from(vectors) * BLOCK as i64 } else { 0 }
+            }
             _ if self.second.is_some() => self.scaled().is_some_and(|units| (-64..64).contains(&units)),
             _ => self.short_offset().is_some() || (-256..256).contains(&self.offset),
         }
@@ -266,6 +271,17 @@ impl Assembler<'_> {
                     0x4d00_c000 | size << 10 | common,
                     format_args!("ld1r {{v{register}.{lanes}{letter}}}, [{base}]"),
                 );
+            }
+            Kind::Interleaved(vectors) => {
+                let (last, lanes) = (register + vectors - 1, BLOCK as u8 / bytes);
+                let list = format_args!("{{v{register}.{lanes}{letter}-v{last}.{lanes}{letter}}}");
+                let word = 0x4c00_0000 | u32::from(4 - vectors) << 14 | size << 10 | common;
+                match access.offset {
+                    0 => self.put(word, format_args!("{name}{vectors} {list}, [{base}]")),
+                    step => {
+                        self.put(word | 0x9f_0000, format_args!("{name}{vectors} {list}, [{base}], #{step}"))
+                    }
+                }
             }
             Kind::Four => {
                 let last = register + 3;

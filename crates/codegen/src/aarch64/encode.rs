@@ -10,6 +10,7 @@ use super::arrange::{Arrangement, Step};
 use super::assembler::{Access, Assembler, Condition, General, Kind, SP};
 use super::cursors;
 use super::frame::{self, ANCHORS, ARGUMENTS, COUNTERS, Frame, POINTERS, SCRATCH};
+use super::interleave::Structure;
 use super::select::{Opcode, PASSING_TABLE, RESIDENT_TABLE};
 use super::simd::{ORR, Placed, SUB, SXTL, TBL, TBX, UXTL};
 use crate::Declined;
@@ -106,6 +107,13 @@ fn add_steps(action: Action<Opcode>, steps: &mut Arrangement) {
                     bytes.into(),
                     to,
                 ),
+                (Opcode::StoreStructure(Structure { vectors, size }), _, Some(first), Some(to)) => {
+                    access(false, Kind::Interleaved(vectors), first, size.into(), to)
+                }
+                (Opcode::LoadStructure(Structure { vectors, size }), Some(first), _, Some(from)) => {
+                    access(true, Kind::Interleaved(vectors), first, size.into(), from)
+                }
+                (Opcode::Loaded, ..) => return,
                 _ => Step::Other(action),
             }
         }

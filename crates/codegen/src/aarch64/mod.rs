@@ -5,8 +5,8 @@
 //! ```
 //!
 //! Selection looks through the shuffles and conversions that an instruction can do itself, so `sdot`
-//! names a lane and `smlal2` a half. No instruction reads memory, so after allocation [`arrange`] pairs
-//! the loads and stores, and moves loads ahead of their uses for cores that run in order.
+//! names a lane, `smlal2` a half, and `st3` [interleaves](interleave). No arithmetic reads memory, so after allocation
+//! [`arrange`] pairs the loads and stores, and moves loads ahead of their uses for cores that run in order.
 //! [`cursors`] then rids innermost loops of their address arithmetic.
 
 mod arithmetic;
@@ -15,6 +15,7 @@ mod assembler;
 mod cursors;
 mod encode;
 mod frame;
+mod interleave;
 mod products;
 mod select;
 mod shuffle;

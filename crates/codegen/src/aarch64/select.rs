@@ -4,6 +4,7 @@ use fusenest_kernel::{Address, BLOCK, Fault, Features, Kernel, Lane, Load, Matri
 use rustc_hash::FxHashMap;
 
 use super::frame;
+use super::interleave::{Interleaves, Structure};
 use super::simd::*;
 use crate::Declined;
 use crate::native::{
@@ -28,6 +29,12 @@ pub(crate) enum Opcode {
         from: u8,
         bytes: u8,
     },
+    /// Its operands are in consecutive registers.
+    StoreStructure(Structure),
+    /// Fills the result's register and those after it.
+    LoadStructure(Structure),
+    /// Names one of those, and is no instruction.
+    Loaded,
     /// Replaces each lane by an entry of this many bytes' distance from the next.
     Gather {
         stride: u8,
@@ -76,7 +83,8 @@ pub(super) struct Selector<'k> {
     /// The extensions so far, by stretch, operand, half and type. Conversions by two steps share the first.
     extensions: FxHashMap<(usize, Value, bool, Lane), Value>,
     resident_table: Option<Address>,
-    clobbered: RegisterSet,
+    pub interleaves: Option<Interleaves>,
+    pub clobbered: RegisterSet,
     pub needs_low_registers: bool,
 }
 
@@ -124,6 +132,7 @@ pub(super) fn select(
         last_half: None,
         extensions: FxHashMap::default(),
         resident_table,
+        interleaves: (!survey.has_sums && resident_table.is_none()).then(Interleaves::default),
         clobbered: 0,
         needs_low_registers: false,
     };
@@ -201,7 +210,10 @@ impl<'k> Select<'k> for Selector<'k> {
                 let narrow = self.builder.load(Fetch::Leading(load.bytes(BLOCK) as u8), at);
                 forms.half = Some(self.last_step(from, to, narrow, 0));
             }
-            Op::Shuffle(a, b, mask) => forms.element = self.repeated_lane([a, b], &Picks::new(&mask, BLOCK)),
+            Op::Shuffle(a, b, mask) => match self.deinterleaved(vector) {
+                Some(value) => self.builder.redefine(vector, value),
+                None => forms.element = self.repeated_lane([a, b], &Picks::new(&mask, BLOCK)),
+            },
             Op::Convert(from, to, x) if !from.is_float() && !to.is_float() => {
                 forms.half = self.last_half.take();
                 let is_one_step =
@@ -218,12 +230,14 @@ impl<'k> Select<'k> for Selector<'k> {
         if picks.reads()[1] { self.shuffle_two(a, b, picks) } else { self.shuffle_one(a, picks) }
     }
 
-    fn store(&mut self, to: Address, value: Value, from: usize, bytes: usize) {
+    fn store(&mut self, to: Address, vector: Vector, from: usize, bytes: usize) {
+        let (value, position) = (self.builder.value(vector), self.builder.position());
         for piece in aligned_pieces(from, bytes) {
             let store = Opcode::Store { from: piece.start as u8, bytes: piece.len() as u8 };
             let to = to.plus((piece.start - from) as i64);
             self.builder.effect(Instruction::new(store, &[Operand::register(value)]).at(to));
         }
+        self.merge_stores(to, vector, bytes, position);
     }
 
     fn check(&mut self, mask: Value, fault: Fault) {
@@ -265,8 +279,9 @@ impl Selector<'_> {
         let operands = [x, self.builder.splat(Lane::U8, 4 * BLOCK as u64)].map(Operand::register);
         let mut instruction = Instruction::new(Opcode::Translate, &operands).with_temporary();
         if self.resident_table.is_none() {
-            self.clobbered = RegisterSet::MAX << PASSING_TABLE;
-            instruction = Instruction { clobbers: self.clobbered, ..instruction.at(table) };
+            instruction =
+                Instruction { clobbers: RegisterSet::MAX << PASSING_TABLE, ..instruction.at(table) };
+            self.clobbered |= instruction.clobbers;
         }
         self.builder.compute(instruction)
     }

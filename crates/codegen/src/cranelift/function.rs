@@ -90,6 +90,8 @@ impl Translator<'_> {
                 }
             }
             Stmt::Matrix(_) => unreachable!("a verified kernel without matrices has no operation on them"),
+            // Cranelift has no such instruction.
+            Stmt::Prefetch(_) => {}
             Stmt::Loop(inner) => self.repeat(inner),
             Stmt::Index(index) => self.index(index),
             Stmt::Check(mask, fault) => {

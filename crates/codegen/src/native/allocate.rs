@@ -120,10 +120,11 @@ impl<Opcode: Copy> Allocator<'_, Opcode> {
         let temporary = instruction.needs_temporary.then(|| self.vacate(RegisterSet::MAX)).transpose()?;
         let mut result = None;
         if let Some(value) = instruction.result {
-            let register = match tied {
-                Some(tied) => self.overwritable(tied)?,
-                None if instruction.needs_temporary => self.vacate(self.suitable(value))?,
-                None => self.destination(value, explicit)?,
+            let register = match (instruction.destination, tied) {
+                (Some(register), _) => register,
+                (_, Some(tied)) => self.overwritable(tied)?,
+                _ if instruction.needs_temporary => self.vacate(self.suitable(value))?,
+                _ => self.destination(value, explicit)?,
             };
             self.assign(register, value);
             result = Some(register);
@@ -171,6 +172,9 @@ impl<Opcode: Copy> Allocator<'_, Opcode> {
         Operand { value, usage }: Operand,
         works_in_place: bool,
     ) -> Result<Location, Declined> {
+        if let Use::Fixed(register) = usage {
+            return self.copy(register, value).map(|()| Location::Register(register));
+        }
         let has_spare = self.free().count_ones() > u32::from(!works_in_place);
         if let Some(home) = self.homes[value.index()]
             && self.can_stay(value, usage)
@@ -206,11 +210,15 @@ impl<Opcode: Copy> Allocator<'_, Opcode> {
     /// A locked register with the contents of `value`, which is no value's own.
     pub fn copy_of(&mut self, value: Value, allowed: RegisterSet) -> Result<Register, Declined> {
         let to = self.vacate(allowed)?;
+        self.copy(to, value).map(|()| to)
+    }
+
+    fn copy(&mut self, to: Register, value: Value) -> Result<(), Declined> {
         match self.register_of(value) {
             Some(from) => self.output.push(Action::Move { to, from }),
             None => self.fetch(to, value)?,
         }
-        Ok(to)
+        Ok(())
     }
 
     /// The register of `value`, locked.

@@ -4,7 +4,7 @@ use bitflags::bitflags;
 use fusenest_kernel::{Address, Bytes, Cursor, Index, Kernel, Lane, Load};
 use smallvec::SmallVec;
 
-use super::RegisterSet;
+use super::{Register, RegisterSet};
 
 /// The contents of a vector register, defined once.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -71,6 +71,8 @@ pub(crate) enum Use {
     Register,
     /// In one of the registers that a short field can name.
     LowRegister,
+    /// Copied into this register, which the instruction must clobber.
+    Fixed(Register),
     /// In the result's register, which overwrites it. Only the first operand can be.
     Tied,
     /// Only one operand of an instruction can be.
@@ -111,6 +113,8 @@ impl Operand {
 pub(crate) struct Instruction<Opcode> {
     pub opcode: Opcode,
     pub result: Option<Value>,
+    /// The register that the result must be in, which this instruction or the one before has clobbered.
+    pub destination: Option<Register>,
     pub operands: SmallVec<[Operand; 3]>,
     /// Whether the values of the last two operands may change places.
     pub commutes: bool,
@@ -130,6 +134,7 @@ impl<Opcode> Instruction<Opcode> {
         Self {
             opcode,
             result: None,
+            destination: None,
             operands,
             commutes: false,
             address: None,

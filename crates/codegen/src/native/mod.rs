@@ -27,7 +27,7 @@ pub(crate) use allocation::{
 pub(crate) use function::{Fetch, Folds, Instruction, Operand, Use, Value};
 use fusenest_kernel::{Bytes, Kernel};
 pub(crate) use picks::{Picks, Source, Units};
-pub(crate) use select::{Builder, Select};
+pub(crate) use select::{Builder, Position, Select};
 
 use crate::{CodegenError, Declined};
 

@@ -23,6 +23,10 @@ pub(crate) struct Builder<'k, Opcode> {
     brackets: usize,
 }
 
+/// A place among a function's instructions.
+#[derive(Clone, Copy)]
+pub(crate) struct Position(usize);
+
 /// Instructions on stand-ins for their inputs.
 struct Recipe<Opcode> {
     inputs: [Value; 2],
@@ -63,6 +67,11 @@ impl<'k, Opcode: Copy> Builder<'k, Opcode> {
 
     pub fn value(&self, vector: Vector) -> Value {
         self.values[vector.0 as usize]
+    }
+
+    /// Has later readers of `vector` take another value, which is equal.
+    pub fn redefine(&mut self, vector: Vector, value: Value) {
+        self.values[vector.0 as usize] = value;
     }
 
     /// How the kernel computes `vector`, unless a loop carries it.
@@ -131,6 +140,16 @@ impl<'k, Opcode: Copy> Builder<'k, Opcode> {
         self.function.items.push(Item::Instruction(instruction));
     }
 
+    /// Where the next instruction goes.
+    pub fn position(&self) -> Position {
+        Position(self.function.items.len())
+    }
+
+    /// Takes back an instruction that has no result. The positions after it become void.
+    pub fn remove(&mut self, position: Position) {
+        self.function.items.remove(position.0);
+    }
+
     fn bracket(&mut self, item: Item<'k, Opcode>) {
         self.function.items.push(item);
         self.brackets += 1;
@@ -176,9 +195,12 @@ pub(crate) trait Select<'k> {
     /// must have a result, and only depend on `picks`.
     fn choose_shuffle(&mut self, a: Value, b: Value, picks: &Picks) -> Value;
 
-    fn store(&mut self, to: Address, value: Value, from: usize, bytes: usize);
+    fn store(&mut self, to: Address, vector: Vector, from: usize, bytes: usize);
 
     fn check(&mut self, mask: Value, fault: Fault);
+
+    /// It is only a hint, which may be left out.
+    fn prefetch(&mut self, _: Address) {}
 
     fn matrix(&mut self, op: MatrixOp) -> Result<(), Declined>;
 
@@ -233,15 +255,13 @@ pub(crate) trait Select<'k> {
                     builder.definitions[vector.0 as usize] = Some(op);
                     self.note(*vector, op);
                 }
-                &Stmt::Store { to, value, from, bytes } => {
-                    let value = builder.value(value);
-                    self.store(to, value, from.into(), bytes.into());
-                }
+                &Stmt::Store { to, value, from, bytes } => self.store(to, value, from.into(), bytes.into()),
                 Stmt::Index(index) => builder.function.items.push(Item::Index(index)),
                 &Stmt::Check(mask, fault) => {
                     let mask = builder.value(mask);
                     self.check(mask, fault);
                 }
+                &Stmt::Prefetch(address) => self.prefetch(address),
                 &Stmt::Matrix(op) => self.matrix(op)?,
                 Stmt::Loop(inner) => {
                     let id = builder.function.loops.len();

@@ -1,6 +1,6 @@
 //! Chooses x86 instructions for a kernel's stores, look-ups, conversions and matrices.
 
-use fusenest_kernel::{Address, BLOCK, Fault, Features, Kernel, Lane, MatrixOp, Op, Rows};
+use fusenest_kernel::{Address, BLOCK, Fault, Features, Kernel, Lane, MatrixOp, Op, Rows, Vector};
 use iced_x86::Code;
 
 use super::opcode::{Form, Mask, Opcode, XMM, ZMM, sized, widening};
@@ -105,7 +105,8 @@ impl<'k> Select<'k> for Selector<'k> {
         if picks.reads()[1] { self.shuffle_two(a, b, picks) } else { self.shuffle_one(a, picks) }
     }
 
-    fn store(&mut self, to: Address, value: Value, from: usize, bytes: usize) {
+    fn store(&mut self, to: Address, vector: Vector, from: usize, bytes: usize) {
+        let value = self.builder.value(vector);
         if self.is_wide() && !bytes.is_power_of_two() {
             let size = bytes.next_power_of_two().max(XMM);
             let store = self.store_from(sized(&STORE_MASKED, size / XMM), size, value);
@@ -125,6 +126,11 @@ impl<'k> Select<'k> for Selector<'k> {
         };
         self.builder
             .effect(Instruction::new(Opcode::new(code, Form::Check(fault)), &[Operand::register(mask)]));
+    }
+
+    fn prefetch(&mut self, address: Address) {
+        self.builder
+            .effect(Instruction::new(Opcode::new(Code::Prefetcht0_m8, Form::Vector), &[]).at(address));
     }
 
     fn matrix(&mut self, op: MatrixOp) -> Result<(), Declined> {

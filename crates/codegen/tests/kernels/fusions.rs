@@ -1,7 +1,7 @@
 //! Operations that one instruction can do together, and their near misses.
 
 use fusenest_kernel::Lane::{self, *};
-use fusenest_kernel::{Binary, Bytes, Level, Load, Op, Vector};
+use fusenest_kernel::{Binary, Bytes, Level, Load, Op, Vector, pick};
 
 use crate::harness::{Sketch, at, random_bytes, subjects};
 
@@ -163,4 +163,56 @@ fn a_table_beside_a_full_set_of_sums() {
         let next = Vec::from_iter(current.into_iter().map(|x| sketch.builder.op(Op::Translate(table, x))));
         sketch.builder.close_loop(3, &next).into_iter().for_each(|result| sketch.keep(result));
     });
+}
+
+/// A vector whose first block has the bytes that `source` names: each by a vector, and its place there.
+fn picked(sketch: &mut Sketch, vectors: &[Vector], source: impl Fn(usize) -> [usize; 2]) -> Vector {
+    (0..vectors.len()).fold(vectors[0], |merged, next| {
+        let mask: Bytes = std::array::from_fn(|i| match source(i % 16) {
+            [vector, byte] if vector == next => pick::SECOND + byte as u8,
+            [vector, _] if vector < next => i as u8,
+            _ => pick::ZERO,
+        });
+        sketch.builder.op(Op::Shuffle(merged, vectors[next], mask))
+    })
+}
+
+#[test]
+fn stores_that_interleave() {
+    for (count, size) in (2..=4).flat_map(|count| [1, 2, 4, 8].map(|size| (count, size))) {
+        check(Level::Neon, &[&format!("st{count}")], |sketch| {
+            // The last round has a computed operand, and stops one short of a whole structure.
+            for round in 0..5 {
+                let mut vectors = Vec::from_iter((0..count).map(|index| sketch.load(3 * index + round)));
+                if round > 2 {
+                    vectors[1] = sketch.builder.op(Op::Binary(Binary::Xor, U8, vectors[0], vectors[1]));
+                }
+                for stored in 0..count - usize::from(round == 4) {
+                    let element = |i: usize| (16 * stored + i) / size;
+                    let x = picked(sketch, &vectors, |i| {
+                        [element(i) % count, element(i) / count * size + i % size]
+                    });
+                    sketch.keep(x);
+                }
+            }
+        });
+    }
+}
+
+#[test]
+fn loads_that_deinterleave() {
+    for (count, size) in (2..=4).flat_map(|count| [1, 2, 4].map(|size| (count, size))) {
+        check(Level::Neon, &[&format!("ld{count}")], |sketch| {
+            // All stay alive while later loads take their registers, and some lack their first vector.
+            let mut all = Vec::new();
+            for round in 0..5 {
+                let vectors = Vec::from_iter((0..count).map(|index| sketch.load(count * round + index)));
+                for index in round % 2..count {
+                    let place = |i: usize| (i / size * count + index) * size + i % size;
+                    all.push(picked(sketch, &vectors, |i| [place(i) / 16, place(i) % 16]));
+                }
+            }
+            all.into_iter().for_each(|x| sketch.keep(x));
+        });
+    }
 }

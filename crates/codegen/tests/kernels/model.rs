@@ -151,7 +151,7 @@ impl Model<'_> {
                 &Stmt::Check(mask, fault) if self.vector(mask).iter().any(|&byte| byte != Some(0)) => {
                     return Err((fault, 0));
                 }
-                Stmt::Check(..) => {}
+                Stmt::Check(..) | Stmt::Prefetch(_) => {}
                 Stmt::Matrix(op) => self.matrix(*op),
                 Stmt::Loop(inner) => {
                     let mut values: Vec<_> =

@@ -52,29 +52,24 @@ fn has_few_columns(part: &Part) -> bool {
     else {
         return false;
     };
-    let columns: usize = moving(right).map(|dim| part.extents[dim]).product();
+    let columns: usize = right.moving().map(|dim| part.extents[dim]).product();
     let are_few =
         if part.body[id].lane.is_float() { columns <= 2 && !reduction.in_order } else { columns == 1 };
     are_few && has_long_run(part) && [left, right].iter().all(|access| access.inner.last() == Some(&1))
-}
-
-/// The nest's loops that move `access`.
-pub(super) fn moving(access: &Access) -> impl DoubleEndedIterator<Item = usize> + Clone {
-    (0..access.strides.len()).filter(|&dim| access.strides[dim] != 0)
 }
 
 fn product(part: &mut Part, buffers: &Buffers, costs: CostModel) -> Product {
     join_columns(part);
     let Some((_, [left, right])) = part.body.contraction() else { unreachable!("it has a contraction") };
     let fitness = |&dim: &usize| (matches!(left.strides[dim], 0 | 1), part.extents[dim].min(LONG_LOOP), dim);
-    let columns = moving(right).max_by_key(fitness).unwrap_or(part.extents.len() - 1);
+    let columns = right.moving().max_by_key(fitness).unwrap_or(part.extents.len() - 1);
     let pairing = match (left.strides[columns], left.inner.last()) {
         (0, _) => Pairing::Broadcast,
         (2.., Some(1)) => Pairing::Gathered,
         _ => Pairing::Interleaved,
     };
     let candidates = costs.0.products.iter().filter_map(|instruction| {
-        let product = Product { instruction, columns, pairing };
+        let product = Product { instruction, columns, pairing, transposes_weights: false };
         Some((product, cycles(product, part, buffers, costs)?))
     });
     let cheapest = candidates.min_by(|a, b| a.1.total_cmp(&b.1));

@@ -54,6 +54,8 @@ pub(crate) struct Product {
     /// The loop that the lanes run along.
     pub columns: usize,
     pub pairing: Pairing,
+    /// Whether each column's terms lie side by side, so that the tile transposes them in registers.
+    pub transposes_weights: bool,
 }
 
 /// How the left operand reaches the lanes.

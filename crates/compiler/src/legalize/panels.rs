@@ -10,13 +10,13 @@
 //! ```
 //!
 //! That depends on the instruction, and neither on the tile nor on the other operand's shape. So all programs of a
-//! model can share the panels of a constant. Those of a variable are made by nests of their own.
+//! model can share the panels of a constant. Those of a variable are made by nests of their own, unless
+//! it is read too seldom to repay that.
 
 use fusenest_graph::geometry;
 use fusenest_kernel::Lane;
 use rustc_hash::FxHashMap;
 
-use super::choose::moving;
 use super::recode::Recode;
 use super::{Legalizer, Packing, Pairing};
 use crate::loops::{Access, Axis, BufferId, Extents, Part, Role, Scope, Strides};
@@ -29,6 +29,9 @@ const LARGE_PACKED: usize = 1 << 15;
 
 /// With this many rows, a large variable operand is read often enough to repay copying it into panels.
 const MANY_ROWS: usize = 32;
+
+/// The most rows of sums that leave a tile the registers to transpose its weights.
+const TRANSPOSING_ROWS: usize = 8;
 
 /// Where each element of some panels comes from.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -114,7 +117,10 @@ impl Legalizer<'_> {
         let Some((_, [_, right])) = self.part.body.contraction() else { return };
         let right = right.clone();
         let (recode, access) = match self.product.pairing {
-            Pairing::Broadcast if self.is_read_in_place(&right, recode) => return,
+            Pairing::Broadcast if self.is_read_in_place(&right, recode) => {
+                self.product.transposes_weights = right.strides[self.product.columns] != 1;
+                return;
+            }
             Pairing::Broadcast => {
                 let recode = self.stored_as(&right, recode);
                 (recode, self.panels(&right, recode))
@@ -128,16 +134,26 @@ impl Legalizer<'_> {
         });
     }
 
-    /// Rows of floats are vectors as they lie, but far apart.
+    /// Whether variable floats are better read where they lie than copied into panels.
     fn is_read_in_place(&self, right: &Access, recode: Recode) -> bool {
+        if self.product.depth() > 1 || !recode.is_idle() || self.buffers.is_constant(right.buffer) {
+            return false;
+        }
         let (part, shape) = (&self.part, self.product.shape(&self.part));
         let matrix_bytes = (shape.columns * shape.runs).saturating_mul(shape.run * recode.to.size());
-        let rows = part.points() / moving(right).map(|dim| part.extents[dim]).product::<usize>();
-        self.product.depth() == 1
-            && recode.is_idle()
-            && right.strides[self.product.columns] == 1
-            && !self.buffers.is_constant(right.buffer)
-            && (rows < MANY_ROWS || matrix_bytes <= self.costs.0.caches.first)
+        let all_columns: usize = right.moving().map(|dim| part.extents[dim]).product();
+        let rows = part.points() / all_columns;
+        if right.strides[self.product.columns] == 1 {
+            // They are vectors already, but far apart.
+            return rows < MANY_ROWS || matrix_bytes <= self.costs.0.caches.first;
+        }
+        // One register tile transposes each once, as filling panels would, while it waits for memory.
+        let is_one_tile = rows == shape.rows && rows <= TRANSPOSING_ROWS;
+        let bytes = matrix_bytes.saturating_mul(all_columns / shape.columns);
+        recode.to.is_float()
+            && right.inner.last() == Some(&1)
+            && is_one_tile
+            && bytes > self.costs.cached_buffer()
     }
 
     /// Bytes for a 16-bit instruction are stored widened only where that saves an instruction in a loop that
@@ -154,7 +170,7 @@ impl Legalizer<'_> {
     fn panels(&mut self, right: &Access, recode: Recode) -> Access {
         let (columns, extents) = (self.product.columns, &self.part.extents);
         let axis = |dim: usize| Axis { extent: extents[dim], stride: right.strides[dim] };
-        let dims = Vec::from_iter(moving(right).filter(|&dim| dim != columns));
+        let dims = Vec::from_iter(right.moving().filter(|&dim| dim != columns));
         let mut runs = Vec::from_iter(Axis::all(self.part.body.inner_extents(), &right.inner));
         let layout = PanelLayout {
             recode,

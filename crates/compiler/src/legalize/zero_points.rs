@@ -11,7 +11,6 @@
 use fusenest_kernel::{Binary, Lane};
 
 use super::Legalizer;
-use super::choose::moving;
 use crate::loops::{
     Access, Axis, BufferId, Buffers, Expr, Extents, Filters, Node, Part, Role, Scope, element,
 };
@@ -25,7 +24,7 @@ struct Marginal {
 
 impl Marginal {
     fn of(part: &Part, access: &Access) -> Self {
-        let dims: Extents = moving(access).collect();
+        let dims: Extents = access.moving().collect();
         Self { extents: dims.iter().map(|&dim| part.extents[dim]).collect(), dims, rank: part.extents.len() }
     }
 
@@ -47,7 +46,7 @@ impl Marginal {
         match x.node() {
             Node::Literal(value) => Some(vec![value; self.extents.iter().product()]),
             Node::Load(access)
-                if access.indirections.is_empty() && moving(&access).all(|dim| self.dims.contains(&dim)) =>
+                if access.indirections.is_empty() && access.moving().all(|dim| self.dims.contains(&dim)) =>
             {
                 let bytes = buffers.contents(access.buffer)?;
                 let offsets = Axis::offsets(access.offset, &self.axes(&access));

@@ -62,4 +62,9 @@ impl Access {
             span.start + travel.min(0)..span.end + travel.max(0)
         })
     }
+
+    /// The nest's loops that move it.
+    pub fn moving(&self) -> impl DoubleEndedIterator<Item = usize> + Clone {
+        (0..self.strides.len()).filter(|&dim| self.strides[dim] != 0)
+    }
 }

@@ -197,6 +197,11 @@ impl Body {
         })
     }
 
+    /// Whether it checks a value or an index.
+    pub fn can_fail(&self) -> bool {
+        self.is_indexed() || self.terms.iter().any(|term| matches!(term.node, Node::Check(..)))
+    }
+
     pub fn reduction(&self) -> Option<&Reduction> {
         self.terms.iter().find_map(|term| match &term.node {
             Node::Reduce(reduction, ..) | Node::Contract(reduction, ..) => Some(reduction),

@@ -73,6 +73,28 @@ pub(crate) enum Stmt<N = Nest> {
     },
 }
 
+impl Stmt {
+    /// Has it use the variable `to` wherever it uses `from`.
+    pub fn rename(&mut self, from: BufferId, to: BufferId) {
+        let rename = |buffer: &mut BufferId| {
+            if *buffer == from {
+                *buffer = to;
+            }
+        };
+        match self {
+            Self::Nest(nest) => {
+                let accesses = nest.parts.iter_mut().flat_map(|part| part.body.accesses_mut());
+                accesses.for_each(|(access, _)| rename(&mut access.buffer));
+            }
+            Self::Interpret { inputs, outputs, .. } => inputs.iter_mut().chain(outputs).for_each(rename),
+            Self::If { condition, then: a, otherwise: b } | Self::While { condition, test: a, body: b } => {
+                rename(condition);
+                a.iter_mut().chain(b).for_each(|stmt| stmt.rename(from, to));
+            }
+        }
+    }
+}
+
 /// The buffers of a program, indexed by [`BufferId`].
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Buffers {

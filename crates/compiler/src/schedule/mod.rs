@@ -7,13 +7,14 @@
 //!       call of a tiled nest      a slice of one nest: its cache blocks, its register tile and its instruction
 //! ```
 //!
-//! Three passes make it. [`block_sums`] cuts long sums, [`group`] chooses the groups, chunks and bands, and
-//! [`tile`] the rest. It knows nothing of shuffles, registers' names or addresses.
+//! Four passes make it. [`block_sums`] cuts long sums, [`stage_statistics`] lets norms go row by row, [`group`] chooses
+//! the groups, chunks and bands, and [`tile`] the rest. It knows nothing of shuffles, registers' names or addresses.
 
 mod block;
 mod counted;
 mod group;
 mod print;
+mod statistics;
 mod tile;
 mod tile_size;
 mod verify;
@@ -24,6 +25,7 @@ use fusenest_graph::Origin;
 use fusenest_kernel::Argument;
 pub(crate) use group::{Sharing, Staged, group};
 use smallvec::SmallVec;
+pub(crate) use statistics::stage_statistics;
 pub(crate) use tile::{Cut, LaneOrder, MatrixTile, Position, RegisterTile, Scheme, Tiling, tile};
 
 use crate::loops::{Part, Program};

@@ -94,6 +94,8 @@ impl TiledNest {
                 ),
                 along("lanes", Some(tile.product.columns)),
                 along("rows", tile.rows),
+                tile.product.transposes_weights.then(|| "transposing the weights".into()),
+                tile.lookahead.map(|bytes| format!("prefetching {bytes} bytes ahead")),
                 tile.finishes_early.then(|| "finishing early".into()),
                 tile.compacts.then(|| "compacting".into()),
             ],

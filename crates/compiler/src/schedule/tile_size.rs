@@ -17,6 +17,9 @@ const OPERAND_REGISTERS: usize = 4;
 /// A wider tile reads too many streams of weights at once.
 const MAX_VECTORS: usize = 8;
 
+/// Each column of weights that a tile transposes is a stream of its own, and all may fall into one set of the cache.
+const TRANSPOSED_COLUMNS: usize = 8;
+
 /// The matrix registers of sums along each side of a tile. The other four hold the operands.
 pub(super) const MATRICES: usize = 2;
 
@@ -48,6 +51,9 @@ pub(super) fn epilogue_operations(part: &Part, product: Product) -> usize {
 /// `height` is the length of the loop of rows that is tiled.
 pub(super) fn broadcast_tile(part: &Part, product: Product, height: usize, costs: CostModel) -> TileSize {
     let (shape, lanes) = (product.shape(part), product.instruction.n);
+    if product.transposes_weights {
+        return TileSize { rows: height, columns: lanes.max(TRANSPOSED_COLUMNS) };
+    }
     let steps = shape.runs * shape.run.div_ceil(product.depth());
     let work = TileWork {
         rows: height,

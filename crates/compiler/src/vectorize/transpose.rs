@@ -47,17 +47,17 @@ impl Vectorizer<'_> {
         if (offsets.get(1).copied()?? - offsets[0]?).unsigned_abs() < block as u64 {
             return None;
         }
-        let lanes = self.lanes(lane);
-        let vector = |offsets: &[Option<i64>]| {
-            let start = |lane: usize| {
-                let offset = offsets.get(lane).copied().flatten()?;
-                Some(Slot::Memory(base.plus((offset - column as i64) * size as i64)))
-            };
-            let rows =
-                (0..block).map(|row| self.side_by_side(std::array::from_fn(|i| start(i * block + row))));
-            let rows = rows.collect();
-            self.interleave_all(rows, size, column)
-        };
-        Some(offsets.chunks(lanes).map(vector).collect())
+        let start = |offset: &Option<i64>| offset.map(|at| base.plus((at - column as i64) * size as i64));
+        let starts = Vec::from_iter(offsets.iter().map(start));
+        Some(starts.chunks(self.lanes(lane)).map(|starts| self.across_blocks(starts, size, column)).collect())
+    }
+
+    /// A vector whose lanes are element `index` of the blocks at `starts`. Each element has `size` bytes.
+    pub(super) fn across_blocks(&mut self, starts: &[Option<Address>], size: usize, index: usize) -> Vector {
+        let (block, start) =
+            (BLOCK / size, |lane: usize| starts.get(lane).copied().flatten().map(Slot::Memory));
+        let rows = (0..block).map(|row| self.side_by_side(std::array::from_fn(|i| start(i * block + row))));
+        let rows = rows.collect();
+        self.interleave_all(rows, size, index)
     }
 }

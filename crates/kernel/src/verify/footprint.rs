@@ -130,7 +130,7 @@ impl Walk<'_> {
                         .iter()
                         .for_each(|carry| self.vectors[carry.result.0 as usize] = Binding::Expired);
                 }
-                Stmt::Store { .. } | Stmt::Check(..) | Stmt::Matrix(_) => {}
+                Stmt::Store { .. } | Stmt::Check(..) | Stmt::Prefetch(_) | Stmt::Matrix(_) => {}
             }
         }
         Ok(())
@@ -160,6 +160,7 @@ impl Walk<'_> {
                 self.derive(index.pointer, index.start, index.limit, index.step)
             }
             Stmt::Check(mask, _) => self.uses([*mask]),
+            Stmt::Prefetch(address) => lookup(&self.pointers, address.pointer.0).map(drop),
             Stmt::Loop(inner) => {
                 require(inner.count > 0, "a loop has no iteration")?;
                 self.uses(inner.carried.iter().map(|carry| carry.initial))?;

@@ -29,6 +29,13 @@ pub(in crate::lower) struct ArrayBuilder {
     listed: usize,
 }
 
+/// A point in the making of a program.
+#[derive(Clone, Copy)]
+pub(in crate::lower) struct Mark {
+    statement: usize,
+    buffer: BufferId,
+}
+
 impl ArrayBuilder {
     pub fn new(limits: &Limits) -> Self {
         Self {
@@ -77,6 +84,20 @@ impl ArrayBuilder {
     /// Goes on in `block`, and gives the one that was open.
     pub fn swap_block(&mut self, block: Vec<Stmt>) -> Vec<Stmt> {
         std::mem::replace(&mut self.block, block)
+    }
+
+    /// Where the statements and buffers that follow start.
+    pub fn mark(&self) -> Mark {
+        Mark { statement: self.block.len(), buffer: self.next_buffer() }
+    }
+
+    /// Has the statements from `mark` on use `to` in place of `from`, if that is a temporary of their own.
+    pub fn redirect(&mut self, mark: Mark, from: BufferId, to: BufferId) -> bool {
+        let is_own = from >= mark.buffer && self.is_temporary(from);
+        if is_own {
+            self.block[mark.statement..].iter_mut().for_each(|stmt| stmt.rename(from, to));
+        }
+        is_own
     }
 
     /// What `lower` gives. If it declines, its statements are taken back.

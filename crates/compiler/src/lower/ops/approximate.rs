@@ -140,9 +140,11 @@ impl Approximations {
     /// SIN or COS, up to a [`MODERATE_ANGLE`].
     pub fn of_moderate_angle(self, op: UnaryOp, x: Expr) -> Expr {
         let (angle, is_cosine) = (x.abs(), op == UnaryOp::Cos);
-        let shifted =
-            if is_cosine { self.mul_add(angle, x.like(FRAC_1_PI), x.like(0.5)) } else { angle * FRAC_1_PI };
-        let rounded = shifted + ROUNDER;
+        let rounded = if is_cosine {
+            self.mul_add(angle, x.like(FRAC_1_PI), x.like(0.5)) + ROUNDER
+        } else {
+            self.mul_add(angle, x.like(FRAC_1_PI), x.like(ROUNDER))
+        };
         let half_turns = if is_cosine { rounded - ROUNDER - 0.5 } else { rounded - ROUNDER };
         let r = PI.iter().fold(angle, |r, &part| self.mul_add(half_turns, x.like(-part), r));
         let sine = self.mul_add(r * r * r, self.polynomial(r * r, &SINE), r).clamp((-1.0, 1.0));

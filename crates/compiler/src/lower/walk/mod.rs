@@ -164,6 +164,8 @@ impl Walk<'_> {
         let (graph, node) = (frame.graph, &frame.graph[frame.now]);
         self.build.set_origin(node.origin);
         self.work = self.work.saturating_add(work(graph, node));
+        // Where the statements of a node without effects start.
+        let mut own = None;
         let results = if let Some(Chain { source, table, steps, .. }) = chain {
             let x = frame.values.read(&mut self.build, source);
             let mut result = look_up(&mut self.build, x, &table);
@@ -178,6 +180,7 @@ impl Walk<'_> {
                 let operands = self.ready_to_update(frame, operands);
                 self.node(graph, node, operands, demand)
             } else {
+                own = Some(self.build.mark()).filter(|_| node.outputs.len() == 1);
                 self.node(graph, node, operands, demand)
             }
         };
@@ -190,7 +193,10 @@ impl Walk<'_> {
                 Some(&home) if place == Some(home) => result,
                 Some(_) if place.is_some_and(|place| frame.carried.get(&place) == Some(&value)) => result,
                 Some(&home) => {
-                    self.build.store(result, home);
+                    // A result that had to be stored, as a branch's or a loop's is, can be made there instead.
+                    if !own.zip(place).is_some_and(|(own, place)| self.build.redirect(own, place, home)) {
+                        self.build.store(result, home);
+                    }
                     dense(home, &graph[value].ty)
                 }
                 None => self.build.result(result, frame.values.readers[value.0]),

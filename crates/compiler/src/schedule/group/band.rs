@@ -27,7 +27,7 @@ const TILES: usize = 2;
 const HARDLY_SMALLER: f64 = 0.9;
 
 /// An inner loop is cut too if half of it takes at most this share.
-const MUCH_SMALLER: f64 = 0.7;
+const WORTH_HALVING: f64 = 0.7;
 
 /// What one nest does in a band.
 pub(crate) struct Stage {
@@ -55,6 +55,8 @@ pub(super) struct Pipeline {
     /// The root, and then the nests that write the staged buffers, each after its readers.
     pub nests: Vec<Rc<Summary>>,
     pub staged: Vec<BufferId>,
+    /// Large operands that several of the nests sweep over. A band keeps its part of them in the cache too.
+    pub revisited: Vec<BufferId>,
 }
 
 impl Pipeline {
@@ -89,8 +91,18 @@ impl Pipeline {
         bands
     }
 
+    /// The bytes that a band has to keep in the cache.
     fn scratch(&self, root: Slice) -> usize {
-        self.band(root).windows.iter().map(length).sum()
+        let band = self.band(root);
+        let read = |&buffer: &BufferId| {
+            hull(band.stages.iter().filter_map(|stage| self.nests[stage.nest].span(&stage.slice, buffer)))
+        };
+        band.windows
+            .iter()
+            .cloned()
+            .chain(self.revisited.iter().filter_map(read))
+            .map(|bytes| length(&bytes))
+            .sum()
     }
 
     /// Cuts along the loops from `dim` on.
@@ -113,7 +125,7 @@ impl Pipeline {
         let mut most = budget.saturating_sub(single) / slope + 1;
         // Rows so long that hardly any fit, as attention's scores are, must still fill register tiles.
         if let granule @ 2.. = self.granule(dim)
-            && whole > costs.0.caches.second
+            && costs.is_distant(whole)
         {
             most = most.max((TILES * granule).min(costs.0.caches.second / slope));
         }
@@ -146,6 +158,6 @@ impl Pipeline {
     /// Whether halving a loop saves much of the scratch. The innermost is left whole for the vectors.
     fn shrinks(&self, root: &Slice, dim: usize, scratch: usize) -> bool {
         let half = |all: &Range<usize>| with(root, dim, all.start..all.start + all.len().div_ceil(2));
-        dim + 1 < root.len() && (self.scratch(half(&root[dim])) as f64) < MUCH_SMALLER * scratch as f64
+        dim + 1 < root.len() && (self.scratch(half(&root[dim])) as f64) < WORTH_HALVING * scratch as f64
     }
 }

@@ -121,7 +121,7 @@ impl Grouper<'_> {
     }
 
     fn alone(&self, nest: &Rc<Summary>) -> Banded {
-        self.cut(Pipeline { nests: vec![Rc::clone(nest)], staged: Vec::new() })
+        self.cut(Pipeline { nests: vec![Rc::clone(nest)], staged: Vec::new(), revisited: Vec::new() })
     }
 
     fn cut(&self, pipeline: Pipeline) -> Banded {
@@ -135,15 +135,15 @@ impl Grouper<'_> {
         let (costs, buffer) = (self.costs, writers[0].target);
         let bytes = buffers[buffer].bytes;
         let is_map = writers.iter().all(|writer| writer.is_map());
-        // What shares a staging buffer with the group keeps that one out of it too.
-        let shares_staging = |other: BufferId| {
-            self.users.contains_key(&other)
-                && other != buffer
+        // An operand that the group reads too need not come from far again, if it can be staged or is swept by rows.
+        let sweeps = writers.iter().all(|writer| writer.is_plain_reduction());
+        let is_swept = |other: BufferId| sweeps && costs.is_distant(buffers[other].bytes);
+        let operands = writers.iter().flat_map(|writer| writer.buffers()).filter(|&other| other != buffer);
+        let shared = Vec::from_iter(operands.filter(|&other| {
+            (self.users.contains_key(&other) || is_swept(other))
                 && group.nests().iter().any(|nest| nest.buffers().any(|own| own == other))
-        };
-        let shared =
-            writers.iter().flat_map(|writer| writer.buffers()).filter(|&other| shares_staging(other));
-        let shared_bytes = shared.map(|other| buffers[other].bytes).max();
+        }));
+        let shared_bytes = shared.iter().map(|&other| buffers[other].bytes).max();
         let could_pay = is_map || self.is_threaded || bytes > costs.small_scratch() || shared_bytes.is_some();
         if !could_pay || group.nests().len() + writers.len() > MAX_NESTS {
             return None;
@@ -151,6 +151,10 @@ impl Grouper<'_> {
         let mut pipeline = group.pipeline.clone();
         pipeline.nests.extend(writers.iter().rev().cloned());
         pipeline.staged.push(buffer);
+        pipeline.revisited.extend(shared.into_iter().filter(|&other| is_swept(other)));
+        pipeline.revisited.retain(|&other| other != buffer);
+        pipeline.revisited.sort_unstable();
+        pipeline.revisited.dedup();
         let larger = self.cut(pipeline);
 
         let scratch: usize = larger.staged().map(|staged| staged.bytes).sum();
@@ -159,8 +163,13 @@ impl Grouper<'_> {
             1 => scratch <= whole / 2,
             _ => scratch <= (whole / MUCH_SMALLER).min(costs.0.caches.second),
         };
+        // A writer would give up its threads by joining a group that has none.
+        let on_its_own = |writer| match self.alone(writer) {
+            alone if larger.chunks.len() == 1 => costs.shared(alone.cycles(), alone.chunks.len()),
+            alone => alone.cycles(),
+        };
+        let apart: f64 = writers.iter().map(on_its_own).sum();
         // A map on its own waits for memory, and takes about three times what its operations do.
-        let apart: f64 = writers.iter().map(|writer| self.alone(writer).cycles()).sum();
         let apart = if is_map { 3.0 * apart } else { apart }
             + costs.round_trip(bytes)
             + costs.round_trip(shared_bytes.unwrap_or(0))

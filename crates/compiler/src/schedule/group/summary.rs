@@ -139,6 +139,11 @@ impl Summary {
         matches!(&self.legal.nest.parts[..], [part] if part.body.reduction().is_none())
     }
 
+    /// Whether it has a reduction that is no contraction.
+    pub fn is_plain_reduction(&self) -> bool {
+        self.legal.product().is_none() && self.legal.nest.parts[0].body.reduction().is_some()
+    }
+
     /// The buffers that it accesses. One may repeat.
     pub fn buffers(&self) -> impl Iterator<Item = BufferId> {
         self.streams.iter().map(|stream| stream.buffer)

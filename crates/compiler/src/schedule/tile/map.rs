@@ -19,12 +19,19 @@ const WHOLE_GROUPS: usize = 3;
 const BODY_OPERATIONS: usize = 16;
 const MAX_REPEATS: usize = 4;
 
-/// The vectors of results that a reduction folds into at once, which hides the latency of each.
+/// The vectors that a reduction or a long chain works on at once, which hides the latency of each.
 const INDEPENDENT_VECTORS: usize = 4;
+
+/// A processor does not look far enough ahead to overlap the iterations of a body with this many nodes of floats.
+const LONG_CHAIN: usize = 32;
+const MANY_POINTS: usize = 4096;
 
 /// A reduction is unrolled whole up to this many terms, as a 3×3 pool has, if its body has few nodes.
 const WHOLE_TERMS: usize = 9;
 const FEW_NODES: usize = 12;
+
+/// Pixels of up to this many channels are taken apart in one pass, rather than in one for each channel.
+const FEW_CHANNELS: usize = 4;
 
 /// Lanes along the results.
 pub(super) fn tiling(parts: &[Part], target: &Target) -> Tiling {
@@ -59,10 +66,20 @@ fn sum_lane(part: &Part) -> Option<Lane> {
     part.body.terms().iter().find(|term| matches!(term.node, Node::Reduce(..))).map(|term| term.lane)
 }
 
-/// How many points are computed together: a vector of the narrowest type.
+/// How many points are computed together: a vector of the narrowest type, and several of a type in which each
+/// operation waits for the one before.
 fn group(part: &Part, target: &Target) -> usize {
     let lanes = part.body.terms().iter().map(|term| target.width / term.lane.size()).fold(1, usize::max);
-    lanes.max(sum_lane(part).map_or(0, |lane| INDEPENDENT_VECTORS * target.width / lane.size()))
+    let chained = sum_lane(part).or_else(|| chain_lane(part));
+    lanes.max(chained.map_or(0, |lane| INDEPENDENT_VECTORS * target.width / lane.size()))
+}
+
+/// The widest floats of a body that is a long chain of them, as a polynomial is, and that runs long enough to repay
+/// more code.
+fn chain_lane(part: &Part) -> Option<Lane> {
+    let floats = part.body.terms().iter().map(|term| term.lane).filter(|lane| lane.is_float());
+    let is_long = floats.clone().count() >= LONG_CHAIN && part.points() >= MANY_POINTS;
+    floats.max_by_key(|lane| lane.size()).filter(|_| is_long)
 }
 
 /// Unrolls from the inside out, which keeps the order of the terms.
@@ -86,9 +103,13 @@ fn transposition(part: &Part) -> Option<Cut> {
     let last = part.extents.len() - 1;
     part.body.terms().iter().find_map(|term| {
         let (access, block) = (term.node.access()?, BLOCK / term.lane.size());
-        let dim = (0..last).find(|&dim| access.strides[dim] == 1 && part.extents[dim] >= block / 2)?;
-        let jumps = access.strides[last].unsigned_abs() as usize >= block && part.extents[last] >= block;
-        jumps.then_some(Cut { dim, tile: (4 * block).min(2 * BLOCK) })
+        let jump = access.strides[last].unsigned_abs() as usize;
+        let dim = (0..last).find(|&dim| {
+            let extent = part.extents[dim];
+            let separates_channels = jump == extent && (2..=FEW_CHANNELS).contains(&extent);
+            access.strides[dim] == 1 && (separates_channels || (jump >= block && extent >= block / 2))
+        })?;
+        (part.extents[last] >= block).then_some(Cut { dim, tile: (4 * block).min(2 * BLOCK) })
     })
 }
 

@@ -62,6 +62,8 @@ pub(crate) struct RegisterTile {
     pub finishes_early: bool,
     /// Whether the sums are shuffled to leave out idle lanes before the rest is computed from them.
     pub compacts: bool,
+    /// If the weights stream from memory: how many bytes ahead of the tile's own they are prefetched.
+    pub lookahead: Option<usize>,
 }
 
 /// Up to 2 × 2 matrix registers of sums.

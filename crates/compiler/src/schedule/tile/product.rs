@@ -25,6 +25,9 @@ const MAX_STEPS: usize = 4;
 /// Leaving out idle lanes takes a shuffle for each vector. It pays from this many operations after the sum.
 const COSTLY_EPILOGUE: usize = 8;
 
+/// The bytes that a core reads while it waits for memory, with room to spare.
+const LEAST_LOOKAHEAD: usize = 4096;
+
 /// The last columns of a depthwise convolution, if they fill so little of a unit that they are better off in a
 /// nest of their own, where several rows share one.
 pub(super) fn folded_tail(product: Product, columns: usize) -> Option<usize> {
@@ -80,8 +83,8 @@ impl Tiler<'_> {
         };
         let mut tiles = vec![Cut { dim: product.columns, tile: width }];
         tiles.extend(rows.map(|dim| Cut { dim, tile: height }));
-        let tile =
-            RegisterTile { product, rows, order, finishes_early, compacts: self.compacts(order, width) };
+        let (compacts, lookahead) = (self.compacts(order, width), self.lookahead(width));
+        let tile = RegisterTile { product, rows, order, finishes_early, compacts, lookahead };
         Tiling {
             loops: self.loops(&tiles),
             sum_loops: self.sum_loops((height * width).div_ceil(order.lanes)),
@@ -126,6 +129,15 @@ impl Tiler<'_> {
             && self.target().permutes != Permutes::WithinBlocks
             && is_wasteful
             && epilogue_operations(self.part, self.product) >= COSTLY_EPILOGUE
+    }
+
+    /// Weights that are transposed come from memory, in more short streams than the processor's own prefetcher
+    /// follows. Those of a dense matrix make up one stretch, though, and the next tile's comes after it.
+    fn lookahead(&self, width: usize) -> Option<usize> {
+        let terms: usize = self.part.body.inner_extents().iter().product();
+        let is_dense = self.weights.strides[self.product.columns] == terms as i64;
+        let tile_bytes = width * terms * self.product.instruction.right.size();
+        (self.product.transposes_weights && is_dense).then_some(tile_bytes.max(LEAST_LOOKAHEAD))
     }
 
     fn on_matrices(&self) -> Tiling {
@@ -188,14 +200,14 @@ impl Tiler<'_> {
     fn sum_loops(&self, vectors: usize) -> Vec<Cut> {
         let (depth, is_broadcast) = (self.product.depth(), self.product.pairing == Pairing::Broadcast);
         let instruction = self.product.instruction;
+        let takes_blocks =
+            self.product.transposes_weights || (is_broadcast && instruction.broadcast == Broadcast::Lane);
         let mut budget = if is_broadcast { WHOLE_STEPS * depth } else { MAX_TAPS };
         let mut loops = Vec::new();
         for (i, &extent) in self.part.body.inner_extents().iter().enumerate().rev() {
             let tile = match loops.len() {
                 _ if extent <= budget => extent,
-                0 if is_broadcast && instruction.broadcast == Broadcast::Lane => {
-                    BLOCK / instruction.left.size()
-                }
+                0 if takes_blocks => BLOCK / instruction.left.size(),
                 0 => depth * (LOOP_PRODUCTS / vectors).clamp(1, MAX_STEPS),
                 _ => 1,
             };

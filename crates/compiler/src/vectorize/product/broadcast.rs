@@ -27,6 +27,9 @@ impl Vectorizer<'_> {
             let first = step.terms[0].right.unwrap_or(0);
             let weights: Vectors = (0..vectors as i64)
                 .map(|vector| {
+                    if product.transposes_weights {
+                        return self.transposed_weights(contraction, weights, vector as usize, &step);
+                    }
                     self.op(Op::Load(load, weights.plus((first + vector * panel) * right.lane.size() as i64)))
                 })
                 .collect();

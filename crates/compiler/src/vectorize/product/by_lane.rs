@@ -98,11 +98,15 @@ impl Vectorizer<'_> {
                     for (index, step) in window.iter().enumerate().skip(first).take(together) {
                         let panel = weights.plus(vector as i64 * panel_bytes);
                         for half in 0..instruction.m {
-                            let weights = self.lane_weights_at(
-                                contraction,
-                                panel.plus((half * BLOCK) as i64),
-                                step.weights,
-                            );
+                            let weights = if product.transposes_weights {
+                                self.transposed_weights(contraction, weights, vector, step.step)
+                            } else {
+                                self.lane_weights_at(
+                                    contraction,
+                                    panel.plus((half * BLOCK) as i64),
+                                    step.weights,
+                                )
+                            };
                             for (group, terms) in terms.iter().enumerate() {
                                 let sum = &mut sums[(group * instruction.m + half) * vectors + vector];
                                 *sum = match instruction.m {

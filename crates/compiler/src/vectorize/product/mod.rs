@@ -7,6 +7,7 @@ mod epilogue;
 mod matrices;
 mod per_lane;
 mod steps;
+mod transposed;
 
 use epilogue::Epilogue;
 use fusenest_kernel::{Binary, Broadcast, Lane, Op, ProductForm, Vector};
@@ -65,17 +66,22 @@ impl Vectorizer<'_> {
             let (instruction, count) = (tile.product.instruction, initial.len());
             let vectors = this.sizes[tile.product.columns].div_ceil(instruction.n);
             let initial = if instruction.m == 2 { this.exchange_halves(&initial, vectors) } else { initial };
-            let mut sums = this.over_sum(initial, |this, sums| match &per_lane {
-                Some(offsets) => this.per_lane_products(
-                    &contraction,
-                    offsets,
-                    sums,
-                    tile.finishes_early.then_some(&mut epilogue),
-                ),
-                None if instruction.broadcast == Broadcast::Lane => {
-                    this.products_by_lane(&contraction, tile.rows, sums)
+            let mut sums = this.over_sum(initial, |this, sums| {
+                if let Some(lookahead) = tile.lookahead {
+                    this.prefetch_weights(&contraction, lookahead);
                 }
-                None => this.broadcast_products(&contraction, tile.rows, sums),
+                match &per_lane {
+                    Some(offsets) => this.per_lane_products(
+                        &contraction,
+                        offsets,
+                        sums,
+                        tile.finishes_early.then_some(&mut epilogue),
+                    ),
+                    None if instruction.broadcast == Broadcast::Lane => {
+                        this.products_by_lane(&contraction, tile.rows, sums)
+                    }
+                    None => this.broadcast_products(&contraction, tile.rows, sums),
+                }
             });
             if instruction.m == 2 {
                 sums = this.exchange_halves(&sums, vectors);

@@ -26,6 +26,8 @@ pub(super) struct Step {
     pub terms: SmallVec<[Term; 4]>,
     /// How far its data lies along the runs: steps with the same data have the same.
     pub column: i64,
+    /// The position of its first own term in its run.
+    pub index: usize,
 }
 
 impl Step {
@@ -67,7 +69,7 @@ pub(super) fn steps(contraction: &Contraction, sizes: &[usize]) -> Vec<Step> {
 fn down(runs: &[&[Term]], i: usize, depth: usize) -> Step {
     let mut terms: SmallVec<_> = runs.iter().map(|run| run[i]).collect();
     terms.resize(depth, Term { right: None, ..terms[terms.len() - 1] });
-    Step { terms, column: runs[0][i].left - runs[0][0].left }
+    Step { terms, column: runs[0][i].left - runs[0][0].left, index: i }
 }
 
 /// One run in steps. With `reaches_back`, the last is filled up with the terms before it, whose data is at hand;
@@ -82,6 +84,6 @@ fn along(run: &[Term], depth: usize, reaches_back: bool) -> impl Iterator<Item =
                 terms.push(Term { left: own[0].left + terms.len() as i64, right: None });
             }
         }
-        Step { column: terms[0].left - run[0].left, terms }
+        Step { column: terms[0].left - run[0].left, index: start, terms }
     })
 }
