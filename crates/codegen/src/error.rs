@@ -33,6 +33,7 @@ pub enum Declined {
     Conversion(Lane, Lane),
     #[error("an offset or a count is too large for an instruction")]
     FarOffset,
+    /// The allocator then tries again, with the pointers in the frame.
     #[error("a loop needs more pointers than there are registers")]
     TooManyPointers,
     #[error("a loop carries more vectors than there are registers")]

@@ -10,10 +10,11 @@
 use smallvec::SmallVec;
 
 use super::allocation::{Action, Allocation, Compute, Location, Memory, Output, Register};
+use super::framed::Framed;
 use super::function::{Fetch, Function, Home, Instruction, Item, Operand, Place, Use, Value};
 use super::liveness::Liveness;
 use super::loops::OpenLoop;
-use super::pointers::Pointers;
+use super::pointers::{Pointers, Resident};
 use super::{RegisterFile, RegisterSet};
 use crate::Declined;
 
@@ -33,12 +34,26 @@ pub(super) fn allocate<Opcode: Copy>(
     function: &Function<Opcode>,
     file: RegisterFile,
 ) -> Result<Allocation<Opcode>, Declined> {
-    let liveness = Liveness::of(function);
+    let (liveness, parameters) = (Liveness::of(function), &function.kernel.parameters);
+    match allocate_with(function, file, &liveness, &mut Resident::new(parameters, &liveness, file.pointers)) {
+        Err(Declined::TooManyPointers) => {
+            allocate_with(function, file, &liveness, &mut Framed::new(parameters, &liveness, file.pointers))
+        }
+        outcome => outcome,
+    }
+}
+
+fn allocate_with<'a, Opcode: Copy>(
+    function: &'a Function<Opcode>,
+    file: RegisterFile,
+    liveness: &'a Liveness,
+    pointers: &'a mut dyn Pointers<Opcode>,
+) -> Result<Allocation<Opcode>, Declined> {
     let mut allocator = Allocator {
         function,
         file,
-        liveness: &liveness,
-        pointers: Pointers::new(&function.kernel.parameters, &liveness, file.pointers),
+        liveness,
+        pointers,
         homes: function.homes.clone(),
         registers: vec![None; function.homes.len()],
         contents: Contents::default(),
@@ -69,7 +84,7 @@ pub(super) fn allocate<Opcode: Copy>(
         actions: output.actions,
         slots: output.slots.len(),
         vectors: written,
-        pointers: pointers.written,
+        pointers: pointers.written(),
     })
 }
 
@@ -77,7 +92,7 @@ pub(super) struct Allocator<'a, Opcode> {
     pub function: &'a Function<'a, Opcode>,
     pub file: RegisterFile,
     pub liveness: &'a Liveness,
-    pub pointers: Pointers<'a>,
+    pub pointers: &'a mut dyn Pointers<Opcode>,
     /// For each value. Spilling adds to the function's own.
     pub homes: Vec<Option<Home>>,
     /// For each value.

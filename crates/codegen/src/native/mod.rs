@@ -14,6 +14,7 @@
 
 mod allocate;
 mod allocation;
+mod framed;
 mod function;
 mod liveness;
 mod loops;

@@ -3,6 +3,7 @@
 //! Every pointer that a loop uses has a register throughout it. Three things make room: a cursor
 //! borrows the register of its start and is rewound afterwards, pointers that a loop does not use
 //! wait in the frame meanwhile, and outside of loops a parameter is simply loaded again.
+//! Where that is not enough, [`framed`](super::framed) takes over.
 
 use fusenest_kernel::{Address, Index, Pointer};
 
@@ -10,6 +11,39 @@ use super::allocation::{Action, Memory, Output, PointerRegister};
 use super::function::Loop;
 use super::liveness::{Liveness, Span};
 use crate::Declined;
+
+/// A way to have each pointer in a register when it is needed. A position `at` is that of the current item.
+pub(super) trait Pointers<Opcode> {
+    fn memory(
+        &mut self,
+        address: Address,
+        at: usize,
+        output: &mut Output<Opcode>,
+    ) -> Result<Memory, Declined>;
+
+    /// Frees the registers of the pointers that nothing later needs.
+    fn release(&mut self, at: usize);
+
+    fn index(&mut self, index: &Index, at: usize, output: &mut Output<Opcode>) -> Result<(), Declined>;
+
+    /// Sets up the cursors of a loop, in whose own body `indices` more pointers are defined.
+    fn open(
+        &mut self,
+        inner: &Loop,
+        span: Span,
+        indices: usize,
+        output: &mut Output<Opcode>,
+    ) -> Result<(), Declined>;
+
+    /// Moves the cursors on to the next iteration.
+    fn advance(&mut self, inner: &Loop, output: &mut Output<Opcode>);
+
+    /// After a loop, gives the pointers that it displaced their registers back.
+    fn close(&mut self, span: Span, output: &mut Output<Opcode>);
+
+    /// How many registers have been written.
+    fn written(&self) -> usize;
+}
 
 /// A pointer that has given up its register for the time of a loop.
 struct Displaced {
@@ -26,18 +60,17 @@ enum Restore {
     },
 }
 
-pub(super) struct Pointers<'a> {
+pub(super) struct Resident<'a> {
     parameters: &'a [Pointer],
     liveness: &'a Liveness,
     /// Which pointer each register holds.
     held: Vec<Option<Pointer>>,
     /// For each open loop.
     displaced: Vec<Vec<Displaced>>,
-    /// How many registers have been written.
-    pub written: usize,
+    written: usize,
 }
 
-impl<'a> Pointers<'a> {
+impl<'a> Resident<'a> {
     pub fn new(parameters: &'a [Pointer], liveness: &'a Liveness, registers: usize) -> Self {
         Self { parameters, liveness, held: vec![None; registers], displaced: Vec::new(), written: 0 }
     }
@@ -92,8 +125,10 @@ impl<'a> Pointers<'a> {
         self.copy(register, pointer, output);
         Ok(register)
     }
+}
 
-    pub fn memory<Opcode>(
+impl<Opcode> Pointers<Opcode> for Resident<'_> {
+    fn memory(
         &mut self,
         address: Address,
         at: usize,
@@ -102,19 +137,13 @@ impl<'a> Pointers<'a> {
         Ok(Memory::Data { base: self.need(address.pointer, at, output)?, offset: address.offset })
     }
 
-    /// Frees the registers of the pointers that nothing after position `at` needs.
-    pub fn release(&mut self, at: usize) {
+    fn release(&mut self, at: usize) {
         for held in &mut self.held[..self.written] {
             held.take_if(|pointer| self.liveness.pointer(*pointer).end <= at);
         }
     }
 
-    pub fn index<Opcode>(
-        &mut self,
-        index: &Index,
-        at: usize,
-        output: &mut Output<Opcode>,
-    ) -> Result<(), Declined> {
+    fn index(&mut self, index: &Index, at: usize, output: &mut Output<Opcode>) -> Result<(), Declined> {
         let &Index { pointer, start, step, index, lane, limit } = index;
         let (index, start) = (self.memory(index, at, output)?, self.need(start, at, output)?);
         let to = self.take(pointer, at)?;
@@ -122,8 +151,7 @@ impl<'a> Pointers<'a> {
         Ok(())
     }
 
-    /// Sets up the cursors of a loop, in whose own body `indices` more pointers are defined.
-    pub fn open<Opcode>(
+    fn open(
         &mut self,
         inner: &Loop,
         span: Span,
@@ -173,8 +201,7 @@ impl<'a> Pointers<'a> {
         Ok(())
     }
 
-    /// Moves the cursors on to the next iteration.
-    pub fn advance<Opcode>(&self, inner: &Loop, output: &mut Output<Opcode>) {
+    fn advance(&mut self, inner: &Loop, output: &mut Output<Opcode>) {
         for cursor in inner.cursors {
             if let Some(pointer) = self.register(cursor.pointer) {
                 advance(pointer, cursor.step, output);
@@ -182,8 +209,7 @@ impl<'a> Pointers<'a> {
         }
     }
 
-    /// After a loop, gives the displaced pointers their registers back.
-    pub fn close<Opcode>(&mut self, span: Span, output: &mut Output<Opcode>) {
+    fn close(&mut self, span: Span, output: &mut Output<Opcode>) {
         for Displaced { pointer, register, restore } in self.displaced.pop().unwrap_or_default() {
             if self.liveness.pointer(pointer).end <= span.close {
                 continue;
@@ -195,6 +221,10 @@ impl<'a> Pointers<'a> {
                 Restore::Reload { slot } => output.push(Action::ReloadPointer { to: register, slot }),
             }
         }
+    }
+
+    fn written(&self) -> usize {
+        self.written
     }
 }
 

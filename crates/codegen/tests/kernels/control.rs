@@ -1,7 +1,7 @@
 //! Loops, pointers and faults, under every pressure on the registers.
 
 use fastrand::Rng;
-use fusenest_codegen::{CodegenError, Declined, Machine};
+use fusenest_codegen::{CodegenError, Machine};
 use fusenest_kernel::{
     Binary, Builder, Caches, Fault, Features, Kernel, Lane, Level, Load, MatrixOp, MatrixShape, Op, Pointer,
     Rows, Vector,
@@ -162,11 +162,11 @@ fn many_pointers(width: usize, outer: usize, inner: usize) -> Kernel {
 }
 
 #[test]
-fn pointers_make_room_for_a_loop_until_it_needs_too_many() {
+fn pointers_make_room_for_a_loop_or_wait_in_the_frame() {
     for subject in subjects() {
-        subject.check(&many_pointers(subject.width, 12, 12), &random_bytes(0));
-        let too_many = Some(Declined::TooManyPointers);
-        subject.check_declined(&many_pointers(subject.width, 1, 30), &random_bytes(0), too_many);
+        for [outer, inner] in [[12, 12], [1, 30], [30, 30]] {
+            subject.check(&many_pointers(subject.width, outer, inner), &random_bytes(0));
+        }
     }
 }
 
