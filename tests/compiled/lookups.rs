@@ -2,7 +2,7 @@
 
 use fusenest::{Backend, Limits, Model, Options};
 use fusenest_graph::DType::{F16, I8, I16, I32, U8};
-use fusenest_graph::op::Product;
+use fusenest_graph::op::{Activation, BinaryOp, Outside, Product, ResizeOp, ScatterOp};
 use fusenest_graph::{Op, Quantization, TensorType};
 use fusenest_testing::{Sketch, integers};
 
@@ -72,5 +72,34 @@ fn large_weights_of_a_float_layer_stay_bytes() {
         let (report, weights) = (program.report(), channels * depth);
         assert!(report.packed_weight_bytes < 2 * weights, "{rows}: {}", report.packed_weight_bytes);
         assert!(rows > 2 || report.arena_bytes < weights, "{rows}: {}", report.arena_bytes);
+    }
+}
+
+#[test]
+fn each_row_of_a_product_meets_its_own_row_of_a_gather() {
+    let ty = float32(&[1, 7, 9, 16]);
+    for resize in [Some(ResizeOp::Nearest), Some(ResizeOp::Bilinear), None] {
+        let mut sketch = Sketch::new(0);
+        let [x, weights] = [&[1, 7, 9, 5][..], &[16, 5]].map(|shape| sketch.any_input(float32(shape)));
+        let y = sketch.apply(
+            Op::FullyConnected { keep_dims: true, product: Product::default() },
+            &[x, weights],
+            &ty,
+        );
+        if let Some(op) = resize {
+            let size = sketch.constant(integers(TensorType::new(I32, [2]), [7, 9]));
+            let operands = [sketch.any_input(float32(&[1, 4, 5, 16])), size];
+            let enlarged = sketch.apply(
+                Op::Resize { op, align_corners: false, half_pixel_centers: false },
+                &operands,
+                &ty,
+            );
+            sketch.apply(Op::Binary(BinaryOp::Mul, Activation::None), &[y, enlarged], &ty);
+        } else {
+            let indices = sketch.constant(integers(TensorType::new(I32, [4, 2]), [0, 4, 0, 0, 0, 6, 0, 1]));
+            let operands = [y, indices, sketch.any_input(float32(&[4, 9, 16]))];
+            sketch.apply(Op::Scatter { op: ScatterOp::Replace, outside: Outside::Fails }, &operands, &ty);
+        }
+        check(&sketch.finish_exact());
     }
 }

@@ -197,6 +197,12 @@ impl Body {
         })
     }
 
+    /// Whether a loop moves an index that comes from data, so that each of its iterations has an address of its own.
+    pub fn moves_an_index(&self, dim: usize) -> bool {
+        let indirections = self.accesses().flat_map(|access| &access.indirections);
+        indirections.filter_map(|by| self[by.index].node.access()).any(|index| index.stride(dim) != 0)
+    }
+
     /// Whether it checks a value or an index.
     pub fn can_fail(&self) -> bool {
         self.is_indexed() || self.terms.iter().any(|term| matches!(term.node, Node::Check(..)))

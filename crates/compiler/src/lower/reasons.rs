@@ -20,6 +20,8 @@ pub enum Unfused {
     SecondReduction,
     #[error("its pieces would cut a larger product into several")]
     CutsProduct,
+    #[error("it is gathered row by row, while a product computes several rows at once")]
+    GatheredBesideProduct,
     #[error("its expression has grown too long")]
     LongExpression,
     #[error("it has too many pieces")]

@@ -1,6 +1,6 @@
 //! Checks a schedule:
 //!
-//! 1. every loop of a tiled nest is cut, and a second cut divides the first;
+//! 1. every loop of a tiled nest is cut, a second cut divides the first, and no tile spans two indices from data;
 //! 2. a contraction has no zero points left and the types of its instruction, and its tiles are whole vectors and
 //!    whole steps;
 //! 3. every call has an argument for each parameter, and a group has one chunk exactly if it is serial;
@@ -57,7 +57,9 @@ impl TiledNest {
             require(cuts.iter().all(|cut| cut.tile > 0 && dims.contains(&cut.dim)), "a cut of no loop")?;
             for dim in dims {
                 let tiles = Vec::from_iter(cuts.iter().filter(|cut| cut.dim == dim).map(|cut| cut.tile));
-                require(!tiles.is_empty(), "a loop that is not cut")?;
+                let &innermost = tiles.last().ok_or("a loop that is not cut")?;
+                let is_indexed = self.parts.iter().any(|part| part.body.moves_an_index(dim));
+                require(innermost == 1 || !is_indexed, "a tile across indices")?;
                 require(
                     tiles.windows(2).all(|pair| pair[0].is_multiple_of(pair[1])),
                     "a block of broken tiles",

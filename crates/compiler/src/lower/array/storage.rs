@@ -135,6 +135,8 @@ impl ArrayBuilder {
                 self.ready(x, Use::Impossible(Unfused::SecondReduction))
             } else if x.pieces.len() > product_pieces && x.elements() < product_elements {
                 self.ready(x, Use::Impossible(Unfused::CutsProduct))
+            } else if product_pieces > 0 && x.bodies().any(Body::is_indexed) {
+                self.ready(x, Use::Impossible(Unfused::GatheredBesideProduct))
             } else {
                 self.ready(x, Use::Extend)
             }

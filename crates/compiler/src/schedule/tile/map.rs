@@ -113,14 +113,6 @@ fn transposition(part: &Part) -> Option<Cut> {
     })
 }
 
-/// Whether a loop moves an index that comes from data, so that each of its iterations has an address of its own.
-fn moves_an_index(parts: &[Part], dim: usize) -> bool {
-    parts.iter().any(|part| {
-        let indirections = part.body.accesses().flat_map(|access| &access.indirections);
-        indirections.filter_map(|by| part.body[by.index].node.access()).any(|index| index.strides[dim] != 0)
-    })
-}
-
 /// The tile along each shared loop. Short rows are flattened until they fill whole groups.
 fn flattened(parts: &[Part], group: usize, target: &Target) -> Vec<usize> {
     let extents = Part::shared_extents(parts);
@@ -132,7 +124,7 @@ fn flattened(parts: &[Part], group: usize, target: &Target) -> Vec<usize> {
     let cost: usize = parts.iter().zip(&rows).map(|(part, row)| part.body.cost() * row).sum();
     let mut tile = vec![1; extents.len()];
     let innermost = (0..extents.len()).rev().take(MAX_TILED_LOOPS - usize::from(parts.len() > 1));
-    for dim in innermost.take_while(|&dim| !moves_an_index(parts, dim)) {
+    for dim in innermost.take_while(|&dim| !parts.iter().any(|part| part.body.moves_an_index(dim))) {
         let widest = rows.iter().copied().fold(1, usize::max);
         if dim > 0 && extents[dim] * widest <= (WHOLE_GROUPS * group).min(limit) {
             tile[dim] = extents[dim];
