@@ -117,3 +117,8 @@ fn floats_that_integers_depend_on() {
 fn nodes_of_damaged_files() {
     check_drawn(1000, |dice| WildNode::draw(dice).case(), |case| case.check_targets());
 }
+
+#[test]
+fn unlike_results_that_meet() {
+    check_drawn(80, |dice| Some(Case::draw_tree(dice)), |case| case.check_targets());
+}

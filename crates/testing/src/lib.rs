@@ -16,6 +16,7 @@ mod network;
 mod recipes;
 mod sketch;
 mod targets;
+mod tree;
 mod wild;
 
 use std::fmt;
