@@ -103,7 +103,9 @@ fn shapes_that_depend_on_data() {
 
 #[test]
 fn other_targets() {
-    check_with(&[Layers, Layers, Core, Elementwise, Reductions, Recurrent], 40, |case| case.check_targets());
+    check_with(&[Layers, Layers, Core, Elementwise, Reductions, Recurrent, Indexing, Control], 40, |case| {
+        case.check_targets()
+    });
 }
 
 #[test]

@@ -67,6 +67,22 @@ fn a_layer_norm_takes_each_band_of_rows_through_all_its_sweeps() {
 }
 
 #[test]
+fn a_statistic_does_not_wait_past_an_update_of_what_it_comes_from() {
+    let (mut sketch, ty) = (Sketch::new(6), float32(&[64, 32]));
+    let [x, other, update] = [&[64, 32], &[64, 32], &[60, 8]].map(|shape| sketch.any_input(float32(shape)));
+    let [axis, start] =
+        [&[1][..], &[1, 2]].map(|list| integers(TensorType::new(I32, [list.len()]), list.to_vec()));
+    let (axis, start) = (sketch.constant(axis), sketch.input(start));
+    let stored = sketch.apply(Op::Unary(UnaryOp::Square), &[x], &ty);
+    let concat = Op::Concat { axis: 1, activation: Activation::None, rescale: false };
+    let staged = sketch.apply(concat, &[stored, other], &ty);
+    let sums = sketch.apply(Op::Reduce { op: ReduceOp::Sum, keep_dims: true }, &[staged, axis], &ty);
+    let updated = sketch.apply(Op::UpdateSlice, &[stored, update, start], &ty);
+    sketch.apply(Op::Binary(BinaryOp::Mul, Activation::None), &[updated, sums], &ty);
+    check(&sketch.finish_exact());
+}
+
+#[test]
 fn the_result_of_a_branch_is_not_copied_to_the_output() {
     let (mut sketch, ty) = (Sketch::new(3), float32(&[5000]));
     let x = sketch.any_input(ty.clone());

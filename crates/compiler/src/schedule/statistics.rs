@@ -41,6 +41,8 @@ pub(crate) fn stage_statistics(program: Program<LegalNest>, target: &Target) -> 
 fn statistics(nests: &[LegalNest], buffers: &Buffers, costs: CostModel) -> FxHashSet<BufferId> {
     let last_writer: FxHashMap<_, _> = nests.iter().map(|legal| legal.nest.target()).zip(0..).collect();
     let (mut found, mut used) = (FxHashSet::default(), FxHashSet::default());
+    // The staging buffers that must be made before something else is overwritten.
+    let mut urgent = FxHashSet::default();
     for (index, legal) in nests.iter().enumerate() {
         let (body, target, all) = (&legal.nest.parts[0].body, legal.nest.target(), legal.nest.buffers());
         let operands = || all.iter().filter(|&&buffer| buffer != target && !buffers.is_constant(buffer));
@@ -55,13 +57,15 @@ fn statistics(nests: &[LegalNest], buffers: &Buffers, costs: CostModel) -> FxHas
                 operands().next().is_some() && operands().all(is_peer)
             }
         };
-        // A staged nest runs later, among its readers, and only for what they read.
-        let can_wait = !used.contains(&target)
-            && last_writer[&target] == index
-            && operands().all(|operand| last_writer.get(operand).is_none_or(|&writer| writer < index))
-            && !body.can_fail();
-        if is_statistic && can_wait && matches!(buffers[target].role, Role::Temporary) {
-            found.insert(target);
+        // A staged nest runs later, among its readers, and so may those that stage its operands.
+        let is_overwritten = |operand| last_writer.get(operand).is_some_and(|&writer| writer > index);
+        let can_wait = !operands().any(|operand| is_overwritten(operand) || urgent.contains(operand));
+        // It also runs only for what they read, and would miss the faults of the rest.
+        let can_be_staged = !used.contains(&target) && last_writer[&target] == index && !body.can_fail();
+        match buffers[target].role {
+            Role::Staging if !can_wait => urgent.extend([target]),
+            Role::Temporary if is_statistic && can_wait && can_be_staged => found.extend([target]),
+            _ => {}
         }
         used.extend(all);
     }
