@@ -2,6 +2,7 @@
 
 mod accuracy;
 mod arithmetic;
+mod attention;
 mod channels;
 mod corners;
 mod in_place;

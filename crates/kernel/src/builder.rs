@@ -5,8 +5,8 @@ use std::collections::hash_map::Entry;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::{
-    Address, Carry, Cursor, Fault, Index, Kernel, Lane, Loop, Matrix, MatrixOp, MatrixShape, Op, Pointer,
-    Stmt, Vector,
+    Address, Carry, Cursor, Fault, Guard, Index, Kernel, Lane, Loop, Matrix, MatrixOp, MatrixShape, Op,
+    Pointer, Stmt, Vector,
 };
 
 /// The operations that a loop has room for from the start.
@@ -16,6 +16,7 @@ const TYPICAL_BODY: usize = 112;
 #[derive(Default)]
 struct Scope {
     body: Vec<Stmt>,
+    guard: Option<Guard>,
     cursors: Vec<Cursor>,
     carried: Vec<(Vector, Vector)>,
     known: FxHashMap<Op, Vector>,
@@ -99,7 +100,9 @@ impl Builder {
     pub fn op(&mut self, op: Op) -> Vector {
         let vectors = op.operands().into_iter().map(|vector| self.vector_depths[vector.0 as usize]);
         let pointers = op.read(self.width).map(|(address, _)| self.depth_of(address.pointer));
-        let depth = vectors.chain(pointers).max().unwrap_or(0);
+        // Work stays behind its guard, but a literal is none.
+        let guarded = || self.scopes.iter().rposition(|scope| scope.guard.is_some());
+        let depth = vectors.chain(pointers).max().map_or(0, |depth| depth.max(guarded().unwrap_or(0)));
         let scope = &mut self.scopes[depth];
         match scope.known.entry(op) {
             Entry::Occupied(known) => *known.get(),
@@ -147,23 +150,30 @@ impl Builder {
         let known = FxHashMap::with_capacity_and_hasher(TYPICAL_BODY, FxBuildHasher);
         self.scopes.push(Scope {
             body: Vec::with_capacity(TYPICAL_BODY),
-            cursors: Vec::new(),
             carried,
             known,
+            ..Scope::default()
         });
+        current
+    }
+
+    /// The same for a body that runs once if `guard` lets it. It is closed as a loop of one iteration.
+    pub fn open_guarded(&mut self, guard: Guard, initial: &[Vector]) -> Vec<Vector> {
+        let (depth, current) = (self.scopes.len(), self.open_loop(initial));
+        self.scopes[depth].guard = Some(guard);
         current
     }
 
     /// Closes the innermost loop, which carries `next` onward, and returns their last values.
     pub fn close_loop(&mut self, count: usize, next: &[Vector]) -> Vec<Vector> {
-        let Scope { mut body, cursors, carried, .. } = self.scopes.pop().unwrap_or_default();
+        let Scope { mut body, guard, cursors, carried, .. } = self.scopes.pop().unwrap_or_default();
         body.shrink_to_fit();
         let depth = self.depth();
         let carry =
             |(&(current, initial), &next)| Carry { current, initial, next, result: self.new_vector(depth) };
         let carried: Vec<_> = carried.iter().zip(next).map(carry).collect();
         let results = carried.iter().map(|carry| carry.result).collect();
-        self.push(Stmt::Loop(Box::new(Loop { count, cursors, carried, body })));
+        self.push(Stmt::Loop(Box::new(Loop { count, guard, cursors, carried, body })));
         results
     }
 

@@ -89,17 +89,36 @@ pub enum Stmt {
     Matrix(MatrixOp),
 }
 
-/// A body that runs a fixed number of times.
+/// A body that runs a fixed number of times, unless a guard skips it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Loop {
     /// The number of iterations, at least 1.
     pub count: usize,
+    /// A loop with a guard has one iteration and no cursors. If it is skipped, its results are its initial values.
+    pub guard: Option<Guard>,
     /// The pointers that move with the iteration.
     pub cursors: Vec<Cursor>,
     /// The vectors that one iteration hands to the next.
     pub carried: Vec<Carry>,
     /// One iteration.
     pub body: Vec<Stmt>,
+}
+
+/// A condition on which a body runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Guard {
+    /// What the mask must have.
+    pub wants: Bits,
+    /// The vector that is tested.
+    pub mask: Vector,
+}
+
+/// How many bits of a vector are set.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[allow(missing_docs, reason = "they need no words")]
+pub enum Bits {
+    None,
+    Any,
 }
 
 /// `pointer = start + iteration · step`.

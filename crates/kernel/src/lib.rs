@@ -16,8 +16,8 @@ mod verify;
 
 pub use builder::Builder;
 pub use ir::{
-    Address, Binary, Bytes, Carry, Cursor, Fault, Index, Kernel, Load, Loop, Op, Pointer, Stmt, Unary,
-    Vector, pick,
+    Address, Binary, Bits, Bytes, Carry, Cursor, Fault, Guard, Index, Kernel, Load, Loop, Op, Pointer, Stmt,
+    Unary, Vector, pick,
 };
 pub use lane::Lane;
 pub use matrix::{Matrix, MatrixOp, MatrixShape, Rows};

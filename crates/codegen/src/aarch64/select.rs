@@ -44,6 +44,8 @@ pub(crate) enum Opcode {
     /// Its operands are the indices, and 64 in each byte. Without an address, the table is resident.
     Translate,
     Check(Fault),
+    /// Compares the low half of a vector with zero.
+    Test,
 }
 
 /// A vector that is one half of a value's lanes, extended to twice their size.
@@ -243,6 +245,11 @@ impl<'k> Select<'k> for Selector<'k> {
     fn check(&mut self, mask: Value, fault: Fault) {
         let halved = self.plain(UMAXP.on(4), [mask, mask]);
         self.builder.effect(Instruction::new(Opcode::Check(fault), &[Operand::register(halved)]));
+    }
+
+    fn test(&mut self, mask: Value) {
+        let halved = self.plain(UMAXP.on(4), [mask, mask]);
+        self.builder.effect(Instruction::new(Opcode::Test, &[Operand::register(halved)]));
     }
 
     fn matrix(&mut self, _: MatrixOp) -> Result<(), Declined> {

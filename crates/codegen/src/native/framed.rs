@@ -45,6 +45,11 @@ impl<'a> Framed<'a> {
         to
     }
 
+    /// Empties the cache, where two paths meet.
+    fn forget(&mut self) {
+        self.cache.iter_mut().for_each(|(_, held)| *held = None);
+    }
+
     /// Gives `pointer` a slot from position `at` on, with the contents of a register.
     fn define<Opcode>(
         &mut self,
@@ -91,7 +96,7 @@ impl<Opcode> Pointers<Opcode> for Framed<'_> {
             let start = self.need(cursor.start, output);
             self.define(cursor.pointer, start, span.open, output);
         }
-        self.cache.iter_mut().for_each(|(_, held)| *held = None);
+        self.forget();
         Ok(())
     }
 
@@ -103,7 +108,9 @@ impl<Opcode> Pointers<Opcode> for Framed<'_> {
         }
     }
 
-    fn close(&mut self, _: Span, _: &mut Output<Opcode>) {}
+    fn close(&mut self, _: Span, _: &mut Output<Opcode>) {
+        self.forget();
+    }
 
     fn written(&self) -> usize {
         self.cache.len()

@@ -2,7 +2,7 @@
 //!
 //! Opening a loop decides what the registers hold at the top of each iteration: the carried values,
 //! and then the most used invariants, in as many registers as the loop's own values leave free.
-//! Closing it brings the registers back to that state.
+//! Closing it brings the registers back to that state. So a guard can skip from one bracket to the other.
 
 use std::cmp::Reverse;
 
@@ -26,7 +26,16 @@ pub(super) struct OpenLoop {
     entry: Contents,
     /// Those that hold the carried values.
     pub carried: RegisterSet,
-    counter: Counter,
+    end: End,
+}
+
+/// What a body ends with.
+enum End {
+    Repeat(Counter),
+    /// The guard's path joins. On that one, these values are still in registers alone, whatever the body spills.
+    Join {
+        homeless: Vec<Value>,
+    },
 }
 
 impl OpenLoop {
@@ -78,13 +87,20 @@ impl<Opcode: Copy> Allocator<'_, Opcode> {
         }
 
         self.pointers.open(inner, span, self.indices(span), &mut self.output)?;
-        let counter = if inner.height < self.file.counters {
-            Counter::Register(inner.height as u8)
+        let end = if let Some(bits) = inner.guard {
+            self.output.push(Action::Guard(bits));
+            let held = self.contents.into_iter().flatten();
+            End::Join { homeless: held.filter(|value| self.homes[value.index()].is_none()).collect() }
         } else {
-            Counter::Stack(self.output.slot(span.open, span.close))
+            let counter = if inner.height < self.file.counters {
+                Counter::Register(inner.height as u8)
+            } else {
+                Counter::Stack(self.output.slot(span.open, span.close))
+            };
+            self.output.push(Action::Loop { counter, count: inner.count });
+            End::Repeat(counter)
         };
-        self.output.push(Action::Loop { counter, count: inner.count });
-        self.loops.push(OpenLoop { entry: self.contents, carried, counter });
+        self.loops.push(OpenLoop { entry: self.contents, carried, end });
         Ok(())
     }
 
@@ -129,7 +145,7 @@ impl<Opcode: Copy> Allocator<'_, Opcode> {
 
     pub fn close(&mut self, id: usize) -> Result<(), Declined> {
         let (inner, span) = (&self.function.loops[id], self.liveness.spans[id]);
-        let OpenLoop { entry, counter, .. } = self.loops.pop().expect("brackets come in pairs");
+        let OpenLoop { entry, end, .. } = self.loops.pop().expect("brackets come in pairs");
         let (mut wanted, mut after) = (entry, entry);
         for register in 0..entry.len() {
             let Some(value) = entry[register] else { continue };
@@ -150,8 +166,16 @@ impl<Opcode: Copy> Allocator<'_, Opcode> {
                 self.assign(register, value);
             }
         }
-        self.pointers.advance(inner, &mut self.output);
-        self.output.push(Action::Repeat(counter));
+        match end {
+            End::Repeat(counter) => {
+                self.pointers.advance(inner, &mut self.output);
+                self.output.push(Action::Repeat(counter));
+            }
+            End::Join { homeless } => {
+                homeless.iter().for_each(|value| self.homes[value.index()] = None);
+                self.output.push(Action::Join);
+            }
+        }
         self.pointers.close(span, &mut self.output);
         Ok(())
     }

@@ -199,6 +199,10 @@ pub(crate) trait Select<'k> {
 
     fn check(&mut self, mask: Value, fault: Fault);
 
+    /// Sets the processor's flags for an [`Action::Guard`](super::Action::Guard). Only moves, loads and spills come
+    /// between the two.
+    fn test(&mut self, mask: Value);
+
     /// It is only a hint, which may be left out.
     fn prefetch(&mut self, _: Address) {}
 
@@ -264,9 +268,20 @@ pub(crate) trait Select<'k> {
                 &Stmt::Prefetch(address) => self.prefetch(address),
                 &Stmt::Matrix(op) => self.matrix(op)?,
                 Stmt::Loop(inner) => {
+                    if let Some(mask) = inner.guard.map(|guard| builder.value(guard.mask)) {
+                        self.test(mask);
+                    }
+                    let builder = self.builder();
                     let id = builder.function.loops.len();
                     let (count, cursors) = (inner.count, &inner.cursors[..]);
-                    builder.function.loops.push(Loop { count, cursors, carried: Vec::new(), height: 0 });
+                    let guard = inner.guard.map(|guard| guard.wants);
+                    builder.function.loops.push(Loop {
+                        count,
+                        guard,
+                        cursors,
+                        carried: Vec::new(),
+                        height: 0,
+                    });
                     builder.bracket(Item::Open(id));
                     for carry in &inner.carried {
                         builder.define(carry.current);
@@ -280,7 +295,8 @@ pub(crate) trait Select<'k> {
                         next: builder.value(carry.next),
                         result: builder.define(carry.result),
                     });
-                    builder.function.loops[id] = Loop { count, cursors, carried: carried.collect(), height };
+                    builder.function.loops[id] =
+                        Loop { count, guard, cursors, carried: carried.collect(), height };
                     levels = levels.max(height + 1);
                 }
             }

@@ -56,6 +56,11 @@ impl Draft {
     }
 }
 
+/// A jump that has no target yet. Its last four bytes are the distance from its end.
+pub(super) struct Jump {
+    end: usize,
+}
+
 pub(super) struct Assembler {
     encoder: Encoder,
     /// The bytes so far.
@@ -87,6 +92,18 @@ impl Assembler {
         const SHORT_REACH: usize = 126;
         let code = if self.at - target <= SHORT_REACH { short } else { long };
         self.put(Instruction::with_branch(code, target as u64))
+    }
+
+    /// A conditional jump with a 32-bit distance, to wherever it [lands](Self::land).
+    pub fn jump_ahead(&mut self, code: Code) -> Result<Jump, Failure> {
+        self.put(Instruction::with_branch(code, self.at as u64))?;
+        Ok(Jump { end: self.at })
+    }
+
+    pub fn land(&mut self, Jump { end }: Jump) {
+        let (mut bytes, distance) = (self.encoder.take_buffer(), ((self.at - end) as u32).to_le_bytes());
+        bytes[end - distance.len()..end].copy_from_slice(&distance);
+        self.encoder.set_buffer(bytes);
     }
 
     pub fn data(&mut self, bytes: &[u8]) {

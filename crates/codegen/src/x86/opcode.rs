@@ -37,7 +37,8 @@ pub(crate) enum Form {
     Store(u8),
     /// The operand's lanes count in steps of this many bytes.
     Gather(u8),
-    Check(Fault),
+    /// Sets the zero flag by a whole vector. With a fault, the kernel then leaves unless it is set.
+    Test(Option<Fault>),
     TileZero(Matrix),
     TileLoad {
         tile: Matrix,

@@ -1,10 +1,10 @@
-//! Loops, pointers and faults, under every pressure on the registers.
+//! Loops, guards, pointers and faults, under every pressure on the registers.
 
 use fastrand::Rng;
 use fusenest_codegen::{CodegenError, Machine};
 use fusenest_kernel::{
-    Binary, Builder, Caches, Fault, Features, Kernel, Lane, Level, Load, MatrixOp, MatrixShape, Op, Pointer,
-    Rows, Vector,
+    Binary, Bits, Builder, Caches, Fault, Features, Guard, Kernel, Lane, Level, Load, MatrixOp, MatrixShape,
+    Op, Pointer, Rows, Vector,
 };
 use fusenest_runtime::{LoadError, has_level};
 
@@ -56,11 +56,11 @@ impl Draft {
 
     fn body(&mut self) {
         for _ in 0..self.rng.usize(1..40) {
+            let has_room = self.builder.depth() < 4 && self.vectors.len() < 60 && self.stores < 40;
             match self.rng.u32(..24) {
-                0..2 if self.builder.depth() < 4 && self.vectors.len() < 60 && self.stores < 40 => {
-                    self.repeat()
-                }
-                2..5 => {
+                0..2 if has_room => self.repeat(),
+                2 if has_room => self.guarded(),
+                3..6 => {
                     let value = self.vector();
                     self.store(value);
                 }
@@ -84,12 +84,32 @@ impl Draft {
         }
         let step = [1, 2, 8, 64][depth - 1] * 97;
         self.outputs.push(self.builder.cursor(depth, self.outputs[depth - 1], step));
-        self.body();
-        let next: Vec<_> = initial.iter().map(|_| self.vector()).collect();
-        self.vectors.truncate(scope.0);
+        let count = self.rng.usize(1..4);
+        self.body_of(count, initial.len(), scope.0);
         self.inputs.truncate(scope.1);
+    }
+
+    /// A body that one bit of the data decides on.
+    fn guarded(&mut self) {
+        let mut bit = [0; _];
+        bit[self.rng.usize(..self.builder.width())] = 1 << self.rng.u32(..8);
+        let (x, bit) = (self.vector(), self.builder.op(Op::Literal(bit)));
+        let mask = self.builder.op(Op::Binary(Binary::And, Lane::I32, x, bit));
+        let guard = Guard { wants: if self.rng.bool() { Bits::Any } else { Bits::None }, mask };
+        let initial: Vec<_> = (0..self.rng.usize(..=self.most_carried)).map(|_| self.vector()).collect();
+        let outside = self.vectors.len();
+        self.vectors.extend(self.builder.open_guarded(guard, &initial));
+        self.outputs.push(self.outputs[self.outputs.len() - 1]);
+        self.body_of(1, initial.len(), outside);
+    }
+
+    /// Fills and closes the open loop. The first `outside` vectors stay in scope.
+    fn body_of(&mut self, count: usize, carried: usize, outside: usize) {
+        self.body();
+        let next: Vec<_> = (0..carried).map(|_| self.vector()).collect();
+        self.vectors.truncate(outside);
         self.outputs.pop();
-        for result in self.builder.close_loop(self.rng.usize(1..4), &next) {
+        for result in self.builder.close_loop(count, &next) {
             self.vectors.push(result);
             if self.rng.bool() {
                 self.store(result);

@@ -1,7 +1,7 @@
 //! The kernel IR, byte by byte, as its documentation defines it.
 
 use fusenest_kernel::{
-    Address, BLOCK, Binary, Fault, Kernel, Lane, Load, MatrixOp, Op, Stmt, Unary, Vector, pick,
+    Address, BLOCK, Binary, Bits, Fault, Kernel, Lane, Load, MatrixOp, Op, Stmt, Unary, Vector, pick,
 };
 
 /// What the output holds before a run.
@@ -132,6 +132,10 @@ impl Model<'_> {
         &self.vectors[vector.0 as usize]
     }
 
+    fn bits(&self, mask: Vector) -> Bits {
+        if self.vector(mask).iter().all(|&byte| byte == Some(0)) { Bits::None } else { Bits::Any }
+    }
+
     fn body(&mut self, body: &[Stmt]) -> Result<(), (Fault, i64)> {
         for stmt in body {
             match stmt {
@@ -148,7 +152,7 @@ impl Model<'_> {
                     self.pointers[index.pointer.0 as usize] =
                         self.pointers[index.start.0 as usize] + value * index.step;
                 }
-                &Stmt::Check(mask, fault) if self.vector(mask).iter().any(|&byte| byte != Some(0)) => {
+                &Stmt::Check(mask, fault) if self.bits(mask) == Bits::Any => {
                     return Err((fault, 0));
                 }
                 Stmt::Check(..) | Stmt::Prefetch(_) => {}
@@ -156,7 +160,8 @@ impl Model<'_> {
                 Stmt::Loop(inner) => {
                     let mut values: Vec<_> =
                         inner.carried.iter().map(|carry| self.vector(carry.initial).to_vec()).collect();
-                    for iteration in 0..inner.count as i64 {
+                    let runs = inner.guard.is_none_or(|guard| self.bits(guard.mask) == guard.wants);
+                    for iteration in 0..if runs { inner.count as i64 } else { 0 } {
                         for cursor in &inner.cursors {
                             self.pointers[cursor.pointer.0 as usize] =
                                 self.pointers[cursor.start.0 as usize] + iteration * cursor.step;

@@ -55,6 +55,14 @@ fn bare<'a>(contraction: &Contraction, scope: &'a Scope) -> Expr<'a> {
         zero,
     });
     let extents = contraction.extents.clone();
-    Contraction { left, right, extents, initial: zero, in_order: false, range: Interval::of(Lane::I32) }
-        .build()
+    Contraction {
+        left,
+        right,
+        extents,
+        initial: zero,
+        in_order: false,
+        is_sparse: false,
+        range: Interval::of(Lane::I32),
+    }
+    .build()
 }

@@ -21,6 +21,7 @@ pub(crate) struct Contraction<'a> {
     pub extents: Extents,
     pub initial: Expr<'a>,
     pub in_order: bool,
+    pub is_sparse: bool,
     /// The values that the result can take.
     pub range: Interval,
 }
@@ -38,7 +39,9 @@ impl<'a> Factor<'a> {
 
 impl<'a> Contraction<'a> {
     fn of(expr: Expr<'a>) -> Option<Self> {
-        let Node::Contract(Reduction { extents, initial, in_order }, left, right, zeros) = expr.node() else {
+        let Node::Contract(Reduction { extents, initial, in_order, is_sparse }, left, right, zeros) =
+            expr.node()
+        else {
             return None;
         };
         let factor = |load, zero| {
@@ -46,7 +49,15 @@ impl<'a> Contraction<'a> {
             Some(Factor { access: load.node().access()?.clone(), lane: load.lane(), zero })
         };
         let (left, right) = (factor(left, zeros[0])?, factor(right, zeros[1])?);
-        Some(Self { left, right, extents, initial: expr.at(initial), in_order, range: expr.range() })
+        Some(Self {
+            left,
+            right,
+            extents,
+            initial: expr.at(initial),
+            in_order,
+            is_sparse,
+            range: expr.range(),
+        })
     }
 
     pub fn scope(&self) -> &'a Scope {
@@ -54,8 +65,8 @@ impl<'a> Contraction<'a> {
     }
 
     pub fn build(self) -> Expr<'a> {
-        let Self { left, right, extents, initial, in_order, range } = self;
-        let reduction = Reduction { extents, initial: initial.id, in_order };
+        let Self { left, right, extents, initial, in_order, is_sparse, range } = self;
+        let reduction = Reduction { extents, initial: initial.id, in_order, is_sparse };
         let node = Node::Contract(reduction, left.load().id, right.load().id, [left.zero.id, right.zero.id]);
         initial.scope.node(node, initial.lane(), range)
     }

@@ -30,6 +30,8 @@ pub enum Unfused {
     Misaligned,
     #[error("its new shape does not follow its loops")]
     Reshaped,
+    #[error("in its transposed order, it would need all of a larger operand at once")]
+    Transposed,
     #[error("a slice cuts across its loops")]
     Sliced,
     #[error("it is reduced, and is not one simple expression")]

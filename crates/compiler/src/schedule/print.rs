@@ -96,6 +96,7 @@ impl TiledNest {
                 along("rows", tile.rows),
                 tile.product.transposes_weights.then(|| "transposing the weights".into()),
                 tile.lookahead.map(|bytes| format!("prefetching {bytes} bytes ahead")),
+                tile.skips.then(|| "skipping negligible blocks".into()),
                 tile.finishes_early.then(|| "finishing early".into()),
                 tile.compacts.then(|| "compacting".into()),
             ],

@@ -93,6 +93,8 @@ type Vectors = SmallVec<[Vector; 8]>;
 struct Frame {
     /// Tells it from the loops that were open at the same depth before.
     id: usize,
+    /// As the builder counts, which takes guards for loops too.
+    depth: usize,
     cut: Cut,
     count: usize,
 }
@@ -140,9 +142,9 @@ impl Vectorizer<'_> {
         let extent = std::mem::replace(&mut self.sizes[dim], tile);
         let (count, rest) = (extent / tile, extent % tile);
         if count > 1 {
-            self.frames.push(Frame { id: self.frames_opened, cut, count });
-            self.frames_opened += 1;
             let current = self.builder.open_loop(&carried);
+            self.frames.push(Frame { id: self.frames_opened, depth: self.builder.depth(), cut, count });
+            self.frames_opened += 1;
             let next = self.tiles(inner, current.into(), body);
             carried = self.builder.close_loop(count, &next).into();
             self.frames.pop();
@@ -204,8 +206,9 @@ impl Vectorizer<'_> {
                 pending.push((by, self.address(body, index, body[by.index].lane)));
             }
         }
-        for depth in 0..=self.frames.len() {
-            if let Some(Cut { dim, tile }) = depth.checked_sub(1).map(|outer| self.frames[outer].cut)
+        for depth in 0..=self.builder.depth() {
+            if let Some(&Frame { cut: Cut { dim, tile }, .. }) =
+                self.frames.iter().find(|frame| frame.depth == depth)
                 && access.stride(dim) != 0
             {
                 pointer = self.builder.cursor(depth, pointer, access.stride(dim) * tile as i64 * size);

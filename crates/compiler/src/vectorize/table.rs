@@ -125,16 +125,16 @@ impl Vectorizer<'_> {
 
     /// The table of the open loops that move `access`.
     fn table_for(&mut self, access: &Access) -> &mut Growing {
-        let moving = || (1..).zip(&self.frames).filter(|(_, frame)| access.stride(frame.cut.dim) != 0);
-        let frames: SmallVec<_> = moving().map(|(_, frame)| frame.id).collect();
+        let moving = || self.frames.iter().filter(|frame| access.stride(frame.cut.dim) != 0);
+        let frames: SmallVec<_> = moving().map(|frame| frame.id).collect();
         let index =
             self.tables.0.iter().position(|each| each.frames == frames).unwrap_or(self.tables.0.len());
         if index == self.tables.0.len() {
-            let counts: SmallVec<[usize; 3]> = moving().map(|(_, frame)| frame.count).collect();
+            let counts: SmallVec<[usize; 3]> = moving().map(|frame| frame.count).collect();
             let mut pointers: SmallVec<[Pointer; 4]> = smallvec::smallvec![self.builder.parameter()];
-            for (i, (depth, _)) in moving().enumerate() {
+            for (i, frame) in moving().enumerate() {
                 let rows = counts[i + 1..].iter().product::<usize>() as i64;
-                pointers.push(self.builder.cursor(depth, pointers[i], rows));
+                pointers.push(self.builder.cursor(frame.depth, pointers[i], rows));
             }
             let table = Table { counts, columns: Vec::new(), row_bytes: 0 };
             self.tables.0.push(Growing { frames, pointers, table, offsets: FxHashMap::default() });

@@ -26,6 +26,8 @@ pub(in crate::lower) struct Strided {
     pub strides: Vec<i64>,
     /// The values that its integers can take.
     pub range: Interval,
+    /// A hint that long stretches of its floats may be too small to count in a sum.
+    pub is_sparse: bool,
 }
 
 impl Strided {
@@ -34,6 +36,7 @@ impl Strided {
             buffer,
             lane,
             range: Interval::of(lane),
+            is_sparse: false,
             offset: 0,
             strides: geometry::strides(shape).into_iter().map(|stride| stride as i64).collect(),
         }
@@ -107,6 +110,7 @@ impl Array {
                     buffer: access.buffer,
                     lane: self.lane,
                     range: term.range,
+                    is_sparse: false,
                     offset: access.offset,
                     strides: access.strides.to_vec(),
                 }),
@@ -181,6 +185,7 @@ impl ArrayBuilder {
                 extents: extents.into(),
                 initial: scope.import(&first),
                 in_order: order == Order::Reference,
+                is_sparse: a.is_sparse,
                 range,
             };
             contraction.build()

@@ -27,6 +27,9 @@ const MAX_LOADS: usize = 6;
 /// An expression that costs no more than this is computed again wherever it is broadcast to.
 const CHEAP: usize = 16;
 
+/// A smaller staging buffer may as well be made whole, since it stays in the second cache.
+const WORTH_BANDS: usize = 128 << 10;
+
 /// What is about to be done with an array.
 #[derive(Clone, Copy)]
 pub(super) enum Use {
@@ -38,6 +41,8 @@ pub(super) enum Use {
     Split,
     /// Its elements are repeated.
     Broadcast,
+    /// Its axes change places, and so would the loops that compute it.
+    Transpose,
     /// It can fail a run, even in elements that no one reads.
     Check,
     /// It is the state that one step of a recurrence hands to the next.
@@ -60,6 +65,7 @@ impl ArrayBuilder {
             Use::Broadcast => {
                 (x.has_reduction() || x.bodies().any(|body| body.cost() > CHEAP), Unfused::Broadcast)
             }
+            Use::Transpose => (self.staged_data_bytes(x) > WORTH_BANDS.max(x.bytes()), Unfused::Transposed),
             Use::Check => (x.as_strided().is_none(), Unfused::Checked),
             Use::Carry => (true, Unfused::Carried),
             Use::Extend => {
@@ -98,6 +104,11 @@ impl ArrayBuilder {
     /// An array that several readers each take a slice of.
     pub fn share_slices(&mut self, x: Array) -> Array {
         self.ready(x, Use::Split)
+    }
+
+    /// `x` with its axes in another order. Attention's product is stored first, as its bands follow the scores' rows.
+    pub fn transpose(&mut self, x: Array, permutation: &[usize]) -> Array {
+        self.ready(x, Use::Transpose).transposed(permutation)
     }
 
     /// The state that the next step of a recurrence starts from.
@@ -228,6 +239,14 @@ impl ArrayBuilder {
     fn is_costly(&self, x: &Array) -> bool {
         let is_staged = |access: &Access| matches!(self.buffers[access.buffer].role, Role::Staging);
         x.has_reduction() || x.bodies().any(|body| body.accesses().any(is_staged))
+    }
+
+    /// The largest staging buffer that a contraction in `x` takes its data from.
+    fn staged_data_bytes(&self, x: &Array) -> usize {
+        let data = x.bodies().filter_map(Body::contraction).map(|(_, [data, _])| &self.buffers[data.buffer]);
+        data.filter(|buffer| matches!(buffer.role, Role::Staging))
+            .map(|buffer| buffer.bytes)
+            .fold(0, usize::max)
     }
 
     /// The buffers that a body reads, other than constants.

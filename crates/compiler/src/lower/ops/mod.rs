@@ -61,6 +61,8 @@ pub(super) struct Operation<'a> {
     pub is_exact: bool,
     /// Whether its results only become factors in sums of products.
     pub is_only_multiplied: bool,
+    /// Whether its first operand comes from a softmax.
+    pub reads_probabilities: bool,
     pub target: Target,
 }
 
@@ -147,7 +149,7 @@ fn elements(build: &mut ArrayBuilder, tables: &mut LookupTables, node: &Operatio
         Op::Split => return movement::split(build, node, node.axis(1)?),
         Op::SplitSizes => return movement::split(build, node, node.axis(2)?),
         Op::Reshape | Op::Squeeze { .. } | Op::ExpandDims => Ok(node.operand(0)),
-        Op::Transpose => movement::transpose(node),
+        Op::Transpose => movement::transpose(build, node),
         Op::Slice => movement::plain_slice(build, node),
         Op::StridedSlice(masks) => movement::strided_slice(build, node, masks),
         Op::Reverse => movement::reverse(build, node),

@@ -57,10 +57,9 @@ pub(super) fn split(build: &mut ArrayBuilder, node: &Operation, axis: usize) -> 
     Ok(node.results.iter().map(part).collect())
 }
 
-pub(super) fn transpose(node: &Operation) -> Lowered {
-    Ok(node
-        .operand(0)
-        .transposed(&checked(geometry::permutation(&node.parameter(1)?, node.types[0].rank()))?))
+pub(super) fn transpose(build: &mut ArrayBuilder, node: &Operation) -> Lowered {
+    let permutation = checked(geometry::permutation(&node.parameter(1)?, node.types[0].rank()))?;
+    Ok(build.transpose(node.operand(0), &permutation))
 }
 
 pub(super) fn plain_slice(build: &mut ArrayBuilder, node: &Operation) -> Lowered {

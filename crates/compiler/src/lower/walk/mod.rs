@@ -5,7 +5,7 @@ mod state;
 mod values;
 
 use fusenest_graph::{
-    Graph, GraphId, Limit, Limits, Module, Node, NodeId, OpError, Tensor, TensorType, ValueId, VariableId,
+    Graph, GraphId, Limit, Limits, Module, Node, NodeId, Op, OpError, Tensor, TensorType, ValueId, VariableId,
 };
 use fusenest_interpreter::evaluate;
 use fusenest_kernel::Target;
@@ -265,6 +265,7 @@ impl Walk<'_> {
             results,
             is_exact,
             is_only_multiplied,
+            reads_probabilities: node.op.product().is_some() && is_probability(graph, node.inputs[0]),
             target: self.target,
         };
         match self.build.attempt(|build| ops::lower(build, &mut self.tables, &operation)) {
@@ -300,4 +301,15 @@ impl Walk<'_> {
         self.fallbacks.push(Fallback { op: node.op.clone(), origin, reason, operands, results });
         arrays
     }
+}
+
+/// Whether `value` is the result of a softmax, in whatever shape.
+fn is_probability(graph: &Graph, mut value: ValueId) -> bool {
+    while let Some(node) = graph.producer(value).map(|id| &graph[id]) {
+        match node.op {
+            Op::Reshape => value = node.inputs[0],
+            ref op => return matches!(op, Op::Softmax { .. }),
+        }
+    }
+    false
 }

@@ -145,7 +145,8 @@ impl Pipeline {
         let near = most - most / 3..=(most + most / 4).min(extent);
         let divisor = near.rev().find(|&height| extent.is_multiple_of(height) && is_whole(height));
         let even = extent.div_ceil(extent.div_ceil(most));
-        let height = divisor.unwrap_or(if is_whole(even) { even } else { even / granule * granule });
+        let rounded = even.next_multiple_of(granule).min(most / granule * granule);
+        let height = divisor.unwrap_or(if is_whole(even) { even } else { rounded });
         height.next_multiple_of(self.root().alignments[dim])
     }
 

@@ -5,6 +5,7 @@ mod broadcast;
 mod by_lane;
 mod epilogue;
 mod matrices;
+mod negligible;
 mod per_lane;
 mod steps;
 mod transposed;
@@ -12,8 +13,8 @@ mod transposed;
 use epilogue::Epilogue;
 use fusenest_kernel::{Binary, Broadcast, Lane, Op, ProductForm, Vector};
 
-use super::Vectorizer;
 use super::points::Points;
+use super::{Vectorizer, Vectors};
 use crate::legalize::{Pairing, Product};
 use crate::loops::{Access, Id, Node, Part};
 use crate::schedule::RegisterTile;
@@ -66,22 +67,17 @@ impl Vectorizer<'_> {
             let (instruction, count) = (tile.product.instruction, initial.len());
             let vectors = this.sizes[tile.product.columns].div_ceil(instruction.n);
             let initial = if instruction.m == 2 { this.exchange_halves(&initial, vectors) } else { initial };
-            let mut sums = this.over_sum(initial, |this, sums| {
-                if let Some(lookahead) = tile.lookahead {
-                    this.prefetch_weights(&contraction, lookahead);
+            let mut sums = this.over_products(&contraction, tile, initial, |this, sums| match &per_lane {
+                Some(offsets) => this.per_lane_products(
+                    &contraction,
+                    offsets,
+                    sums,
+                    tile.finishes_early.then_some(&mut epilogue),
+                ),
+                None if instruction.broadcast == Broadcast::Lane => {
+                    this.products_by_lane(&contraction, tile.rows, sums)
                 }
-                match &per_lane {
-                    Some(offsets) => this.per_lane_products(
-                        &contraction,
-                        offsets,
-                        sums,
-                        tile.finishes_early.then_some(&mut epilogue),
-                    ),
-                    None if instruction.broadcast == Broadcast::Lane => {
-                        this.products_by_lane(&contraction, tile.rows, sums)
-                    }
-                    None => this.broadcast_products(&contraction, tile.rows, sums),
-                }
+                None => this.broadcast_products(&contraction, tile.rows, sums),
             });
             if instruction.m == 2 {
                 sums = this.exchange_halves(&sums, vectors);
@@ -95,6 +91,29 @@ impl Vectorizer<'_> {
                     .for_each(|(index, sum)| this.finish_sum(&mut epilogue, index, sum));
             }
         });
+    }
+
+    /// Runs `body` on each tile of the reduction that `tile` does not skip, carrying the `sums`.
+    fn over_products(
+        &mut self,
+        contraction: &Contraction,
+        tile: RegisterTile,
+        sums: Vectors,
+        mut body: impl FnMut(&mut Self, Vectors) -> Vectors,
+    ) -> Vectors {
+        let cuts = &self.nest.tiling.sum_loops;
+        let (blocks, steps) = cuts.split_at(if tile.skips { 1 } else { cuts.len() });
+        self.tiles(blocks, sums, &mut |this, sums| {
+            if let Some(lookahead) = tile.lookahead {
+                this.prefetch_weights(contraction, lookahead);
+            }
+            let mut products = |this: &mut Self, sums| this.tiles(steps, sums, &mut body);
+            if tile.skips && this.sizes[blocks[0].dim] == blocks[0].tile {
+                this.unless_negligible(contraction, tile.rows, sums, products)
+            } else {
+                products(this, sums)
+            }
+        })
     }
 
     /// `sum + left · right`, by the contraction's instruction.

@@ -1,0 +1,163 @@
+//! Attention: its bands, its masks, and the blocks of keys that a mask lets it skip.
+
+use std::ops::Range;
+
+use fusenest::{Model, Options};
+use fusenest_graph::Op;
+use fusenest_graph::op::{Activation, BinaryOp, Product};
+use fusenest_kernel::{Level, Target};
+use fusenest_testing::{Case, Sketch};
+
+use crate::{check, float32, floats, listing, plan};
+
+#[test]
+fn attention_never_stores_all_of_its_scores() {
+    let (heads, tokens, depth) = (2, 640, 8);
+    for (is_exact, joins_heads) in [(false, false), (true, false), (false, true), (true, true)] {
+        let (mut sketch, ty) = (Sketch::new(1), float32(&[heads, tokens, depth]));
+        let [queries, keys, values] = [(); 3].map(|()| sketch.any_input(ty.clone()));
+        let product =
+            |transpose_b| Op::BatchMatMul { transpose_a: false, transpose_b, product: Product::default() };
+        let scores = sketch.apply(product(true), &[queries, keys], &ty);
+        let weights = sketch.apply(Op::Softmax { beta: 0.1 }, &[scores], &ty);
+        let attended = sketch.apply(product(false), &[weights, values], &ty);
+        if joins_heads {
+            let permutation = sketch.parameter(&[3], &[1, 0, 2]);
+            sketch.apply(Op::Transpose, &[attended, permutation], &ty);
+        }
+        let case = if is_exact { sketch.finish_exact() } else { sketch.finish(1e-3) };
+        let options = Options::default();
+        case.check_options(&options).unwrap();
+        let program = Model::from_module(case.module).unwrap().compile(&options).unwrap();
+        let (arena, scores) = (program.report().arena_bytes, heads * tokens * tokens * size_of::<f32>());
+        assert!(arena < scores / 4, "{arena} bytes beside {scores} of scores");
+    }
+}
+
+#[test]
+fn a_mask_in_pieces_does_not_have_the_keys_packed_for_each() {
+    let (heads, queries, tokens, depth) = (3, 3, 1021, 64);
+    let (mut sketch, ty) = (Sketch::new(2), float32(&[heads, queries, depth]));
+    let [x, keys, values, mask] =
+        [[heads, queries, depth], [heads, tokens, depth], [heads, depth, tokens], [1, 1, tokens]]
+            .map(|shape| sketch.any_input(float32(&shape)));
+    let product = Op::BatchMatMul { transpose_a: false, transpose_b: true, product: Product::default() };
+    let masks =
+        sketch.apply(Op::Concat { axis: 1, activation: Activation::None, rescale: false }, &[mask; 3], &ty);
+    let scores = sketch.apply(product.clone(), &[x, keys], &ty);
+    let scores = sketch.apply(
+        Op::Binary(BinaryOp::Add { power_of_two: false }, Activation::None),
+        &[scores, masks],
+        &ty,
+    );
+    let weights = sketch.apply(Op::Softmax { beta: 0.1 }, &[scores], &ty);
+    sketch.apply(product, &[weights, values], &ty);
+    let case = sketch.finish_exact();
+    check(&case);
+    let program = Model::from_module(case.module).unwrap().compile(&Options::default()).unwrap();
+    let (report, cache) = (program.report(), heads * tokens * depth * size_of::<f32>());
+    let traffic: u64 = report.steps.iter().map(|step| step.bytes).sum();
+    // Each of the two is read once.
+    assert!(traffic < 3 * cache as u64, "{traffic} bytes move for two caches of {cache}");
+}
+
+/// `softmax(scores) · values`, whose bits count.
+#[derive(Clone, Copy)]
+struct Weighing {
+    queries: usize,
+    keys: usize,
+    depth: usize,
+    /// Whether the values lie with their keys side by side.
+    is_transposed: bool,
+}
+
+/// Tiles of whole and broken vectors, with and without a remainder of keys, from panels and in place.
+const WEIGHINGS: [Weighing; 4] = [
+    Weighing { queries: 13, keys: 160, depth: 32, is_transposed: false },
+    Weighing { queries: 10, keys: 141, depth: 21, is_transposed: true },
+    Weighing { queries: 3, keys: 4096, depth: 16, is_transposed: true },
+    Weighing { queries: 1, keys: 131, depth: 16, is_transposed: false },
+];
+
+impl Weighing {
+    /// `score` takes a query and a key, and `value` a key and a column.
+    fn case(self, score: impl Fn(usize, usize) -> f32, value: impl Fn(usize, usize) -> f32) -> Case {
+        let Self { queries, keys, depth, is_transposed } = self;
+        let matrix = |rows: usize, columns: usize, element: &dyn Fn(usize, usize) -> f32| {
+            floats(
+                &[rows, columns],
+                &Vec::from_iter((0..rows * columns).map(|i| element(i / columns, i % columns))),
+            )
+        };
+        let mut sketch = Sketch::new(0);
+        let scores = sketch.input(matrix(queries, keys, &score));
+        let values = sketch.input(match is_transposed {
+            true => matrix(depth, keys, &|column, key| value(key, column)),
+            false => matrix(keys, depth, &value),
+        });
+        let weights = sketch.apply(Op::Softmax { beta: 1.0 }, &[scores], &float32(&[]));
+        let product =
+            Op::BatchMatMul { transpose_a: false, transpose_b: is_transposed, product: Product::default() };
+        sketch.apply(product, &[weights, values], &float32(&[]));
+        sketch.finish_exact()
+    }
+}
+
+/// Some number between −2 and 2, and not zero.
+fn noise(i: usize, j: usize) -> f32 {
+    ((i * 37 + j * 101) % 64) as f32 / 16.0 - 1.97
+}
+
+/// Scores with `mask` added outside of the `visible` keys.
+fn masked(visible: Range<usize>, mask: f32) -> impl Fn(usize, usize) -> f32 {
+    move |query, key| noise(query, key) + if visible.contains(&key) { 0.0 } else { mask }
+}
+
+#[test]
+fn masked_blocks_are_skipped_behind_a_guard() {
+    let target = Target::new(Level::Avx2.required());
+    for weighing in WEIGHINGS {
+        let case = weighing.case(|query, key| masked(0..30 + query, -100.0)(query, key), noise);
+        assert!(listing(&case, target, 1).contains("skipping negligible blocks"));
+        let kernels = String::from_iter(plan(&case, target, 1).kernels.iter().map(ToString::to_string));
+        assert!(kernels.contains("if none of") && kernels.contains("if any of"), "{kernels}");
+        check(&case);
+    }
+    let short = Weighing { keys: 64, ..WEIGHINGS[0] }.case(noise, noise);
+    assert!(!listing(&short, target, 1).contains("skipping"));
+}
+
+#[test]
+fn a_block_counts_for_one_score() {
+    for weighing in WEIGHINGS {
+        for key in [32, 63, 77, 127] {
+            let last = weighing.queries - 1;
+            let score =
+                |i, j| if (i, j) == (last, key) { -9.0 } else { masked(0..5, f32::NEG_INFINITY)(i, j) };
+            check(&weighing.case(score, noise));
+        }
+    }
+}
+
+#[test]
+fn a_block_counts_for_one_huge_value() {
+    for weighing in WEIGHINGS {
+        let last = weighing.depth - 1;
+        let outliers = [(32, 0, f32::NAN), (63, last, -f32::INFINITY), (77, 9, 3e38), (127, last, -1e30)];
+        for (key, column, huge) in outliers {
+            let value = |i, j| if (i, j) == (key, column) { huge } else { noise(i, j) };
+            check(&weighing.case(masked(0..5, -75.0), value));
+        }
+    }
+}
+
+#[test]
+fn a_block_counts_for_one_small_sum() {
+    for weighing in WEIGHINGS {
+        for (column, small) in [(0, 0.0), (weighing.depth - 1, -1e-30)] {
+            let value = |i, j| if i < 5 && j == column { small } else { noise(i, j) };
+            check(&weighing.case(masked(0..5, -75.0), value));
+        }
+        check(&weighing.case(masked(100..110, -100.0), noise));
+    }
+}
