@@ -161,3 +161,17 @@ fn a_block_counts_for_one_small_sum() {
         check(&weighing.case(masked(100..110, -100.0), noise));
     }
 }
+
+#[test]
+fn random_masks_and_magnitudes() {
+    for seed in 0..std::env::var("FUSENEST_CASES").map_or(12, |cases| cases.parse().unwrap()) {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let (queries, keys, depth) = (rng.usize(1..20), rng.usize(128..300), rng.usize(1..70));
+        // Both lie on either side of the bounds for skipping.
+        let masks = Vec::from_iter((0..keys.div_ceil(40)).map(|_| -rng.f32().sqrt() * 110.0));
+        let scales = Vec::from_iter(masks.iter().map(|_| 2f32.powi(rng.i32(-50..50))));
+        let score = |query, key| noise(query, key) + if key < 20 { 0.0 } else { masks[key / 40] };
+        let weighing = Weighing { queries, keys, depth, is_transposed: rng.bool() };
+        check(&weighing.case(score, |key, column| noise(key, column) * scales[key / 40]));
+    }
+}

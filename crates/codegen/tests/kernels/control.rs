@@ -143,6 +143,33 @@ fn random_nests() {
 }
 
 #[test]
+fn a_spill_behind_a_guard_does_not_count_after_it() {
+    // A loop whose invariants want all of the registers.
+    let crowd = |sketch: &mut Sketch| {
+        let invariants = Vec::from_iter((8..48).map(|index| sketch.load(index)));
+        let builder = &mut sketch.builder;
+        let first = builder.open_loop(&invariants[..1])[0];
+        let sum =
+            invariants.iter().fold(first, |sum, &x| builder.op(Op::Binary(Binary::Add, Lane::I32, sum, x)));
+        let sum = builder.close_loop(3, &[sum])[0];
+        sketch.keep(sum);
+    };
+    for subject in subjects() {
+        for wants in [Bits::None, Bits::Any] {
+            let mut sketch = Sketch::new(subject.width);
+            let loads = Vec::from_iter((0..4).map(|index| sketch.load(index)));
+            let held = Vec::from_iter(loads.iter().map(|&x| sketch.builder.op(Op::Shift(Lane::I32, x, 1))));
+            sketch.builder.open_guarded(Guard { wants, mask: held[0] }, &[]);
+            crowd(&mut sketch);
+            sketch.builder.close_loop(1, &[]);
+            crowd(&mut sketch);
+            held.into_iter().for_each(|value| sketch.keep(value));
+            subject.check(&sketch.finish(), &random_bytes(0));
+        }
+    }
+}
+
+#[test]
 fn a_frame_of_several_pages() {
     for subject in subjects().iter().filter(|subject| subject.is_native()) {
         let mut sketch = Sketch::new(subject.width);
