@@ -61,7 +61,7 @@ fn bare<'a>(contraction: &Contraction, scope: &'a Scope) -> Expr<'a> {
         extents,
         initial: zero,
         in_order: false,
-        is_sparse: false,
+        is_attention: false,
         range: Interval::of(Lane::I32),
     }
     .build()

@@ -18,8 +18,8 @@ pub(crate) struct Reduction {
     pub initial: Id,
     /// Whether floats must be taken in order and each product rounded, as the interpreter does.
     pub in_order: bool,
-    /// A hint that long stretches of a contraction's data may be too small to count, as masked probabilities are.
-    pub is_sparse: bool,
+    /// A hint that a contraction's data comes from a softmax, so that a mask may have made most of it tiny.
+    pub is_attention: bool,
 }
 
 /// One step of an expression. The operations mean what they do in kernels.

@@ -21,7 +21,7 @@ pub(crate) struct Contraction<'a> {
     pub extents: Extents,
     pub initial: Expr<'a>,
     pub in_order: bool,
-    pub is_sparse: bool,
+    pub is_attention: bool,
     /// The values that the result can take.
     pub range: Interval,
 }
@@ -39,7 +39,7 @@ impl<'a> Factor<'a> {
 
 impl<'a> Contraction<'a> {
     fn of(expr: Expr<'a>) -> Option<Self> {
-        let Node::Contract(Reduction { extents, initial, in_order, is_sparse }, left, right, zeros) =
+        let Node::Contract(Reduction { extents, initial, in_order, is_attention }, left, right, zeros) =
             expr.node()
         else {
             return None;
@@ -55,7 +55,7 @@ impl<'a> Contraction<'a> {
             extents,
             initial: expr.at(initial),
             in_order,
-            is_sparse,
+            is_attention,
             range: expr.range(),
         })
     }
@@ -65,8 +65,8 @@ impl<'a> Contraction<'a> {
     }
 
     pub fn build(self) -> Expr<'a> {
-        let Self { left, right, extents, initial, in_order, is_sparse, range } = self;
-        let reduction = Reduction { extents, initial: initial.id, in_order, is_sparse };
+        let Self { left, right, extents, initial, in_order, is_attention, range } = self;
+        let reduction = Reduction { extents, initial: initial.id, in_order, is_attention };
         let node = Node::Contract(reduction, left.load().id, right.load().id, [left.zero.id, right.zero.id]);
         initial.scope.node(node, initial.lane(), range)
     }

@@ -357,7 +357,7 @@ impl<'a> Expr<'a> {
             extents: Extents::from_slice(extents),
             initial: initial.id,
             in_order,
-            is_sparse: false,
+            is_attention: false,
         };
         let count = extents.iter().fold(1, |count: i128, &extent| count.saturating_mul(extent as i128));
         let ends = [0, 1].map(|end| (self.range().ends()[end], initial.range().ends()[end]));

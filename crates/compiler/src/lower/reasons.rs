@@ -30,7 +30,7 @@ pub enum Unfused {
     Misaligned,
     #[error("its new shape does not follow its loops")]
     Reshaped,
-    #[error("in its transposed order, it would need all of a larger operand at once")]
+    #[error("in its transposed order, it would need all of attention's scores at once")]
     Transposed,
     #[error("a slice cuts across its loops")]
     Sliced,

@@ -116,9 +116,16 @@ mod tests {
                 zero,
             });
             let (extents, range) = ([40][..].into(), Interval::of(Lane::I32));
-            let sum =
-                Contraction { left, right, extents, initial: zero, in_order: false, is_sparse: false, range }
-                    .build();
+            let sum = Contraction {
+                left,
+                right,
+                extents,
+                initial: zero,
+                in_order: false,
+                is_attention: false,
+                range,
+            }
+            .build();
             sum.store(Access::dense(y, &[9, 12]))
         });
         let nest = Nest { parts: vec![Part { extents: [9, 12][..].into(), body }], sources: Vec::new() };

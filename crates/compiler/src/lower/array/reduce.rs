@@ -26,8 +26,8 @@ pub(in crate::lower) struct Strided {
     pub strides: Vec<i64>,
     /// The values that its integers can take.
     pub range: Interval,
-    /// A hint that long stretches of its floats may be too small to count in a sum.
-    pub is_sparse: bool,
+    /// Whether its elements are known to come from a softmax.
+    pub are_probabilities: bool,
 }
 
 impl Strided {
@@ -36,7 +36,7 @@ impl Strided {
             buffer,
             lane,
             range: Interval::of(lane),
-            is_sparse: false,
+            are_probabilities: false,
             offset: 0,
             strides: geometry::strides(shape).into_iter().map(|stride| stride as i64).collect(),
         }
@@ -110,7 +110,7 @@ impl Array {
                     buffer: access.buffer,
                     lane: self.lane,
                     range: term.range,
-                    is_sparse: false,
+                    are_probabilities: false,
                     offset: access.offset,
                     strides: access.strides.to_vec(),
                 }),
@@ -185,7 +185,7 @@ impl ArrayBuilder {
                 extents: extents.into(),
                 initial: scope.import(&first),
                 in_order: order == Order::Reference,
-                is_sparse: a.is_sparse,
+                is_attention: a.are_probabilities,
                 range,
             };
             contraction.build()

@@ -27,8 +27,8 @@ const MAX_LOADS: usize = 6;
 /// An expression that costs no more than this is computed again wherever it is broadcast to.
 const CHEAP: usize = 16;
 
-/// A smaller staging buffer may as well be made whole, since it stays in the second cache.
-const WORTH_BANDS: usize = 128 << 10;
+/// This many bytes of attention's scores may as well be made whole, since they stay in the second cache.
+const FEW_SCORES: usize = 128 << 10;
 
 /// What is about to be done with an array.
 #[derive(Clone, Copy)]
@@ -65,7 +65,7 @@ impl ArrayBuilder {
             Use::Broadcast => {
                 (x.has_reduction() || x.bodies().any(|body| body.cost() > CHEAP), Unfused::Broadcast)
             }
-            Use::Transpose => (self.staged_data_bytes(x) > WORTH_BANDS.max(x.bytes()), Unfused::Transposed),
+            Use::Transpose => (x.bodies().any(|body| self.weighs_many_scores(body)), Unfused::Transposed),
             Use::Check => (x.as_strided().is_none(), Unfused::Checked),
             Use::Carry => (true, Unfused::Carried),
             Use::Extend => {
@@ -241,12 +241,10 @@ impl ArrayBuilder {
         x.has_reduction() || x.bodies().any(|body| body.accesses().any(is_staged))
     }
 
-    /// The largest staging buffer that a contraction in `x` takes its data from.
-    fn staged_data_bytes(&self, x: &Array) -> usize {
-        let data = x.bodies().filter_map(Body::contraction).map(|(_, [data, _])| &self.buffers[data.buffer]);
-        data.filter(|buffer| matches!(buffer.role, Role::Staging))
-            .map(|buffer| buffer.bytes)
-            .fold(0, usize::max)
+    /// Whether `body` is attention's second product, on probabilities that are better made band by band.
+    fn weighs_many_scores(&self, body: &Body) -> bool {
+        let is_large = |(_, [data, _]): (_, [&Access; 2])| self.buffers[data.buffer].bytes > FEW_SCORES;
+        body.reduction().is_some_and(|sum| sum.is_attention) && body.contraction().is_some_and(is_large)
     }
 
     /// The buffers that a body reads, other than constants.

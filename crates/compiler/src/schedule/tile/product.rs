@@ -109,9 +109,13 @@ impl Tiler<'_> {
         Tiling { loops: self.loops(&tiles), sum_loops, scheme: Scheme::Registers(tile) }
     }
 
-    /// The blocks of a sparse sum, if it is long, and a block of data is a few vectors of each row.
+    /// The blocks of attention's sum, if it is long, and a block of data is a few vectors of floats in each row.
     fn skippable_blocks(&self) -> Option<Cut> {
-        let sum = self.part.body.reduction().filter(|sum| sum.is_sparse)?;
+        let sum = self
+            .part
+            .body
+            .reduction()
+            .filter(|sum| sum.is_attention && self.product.instruction.sum.is_float())?;
         let is_one_run = self.product.pairing == Pairing::Broadcast && self.data.inner[..] == [1];
         (is_one_run && sum.extents[0] >= LEAST_BLOCKS * SKIPPED_TERMS)
             .then_some(Cut { dim: self.part.extents.len(), tile: SKIPPED_TERMS })

@@ -28,8 +28,6 @@ struct Factors {
     arithmetic: Contraction,
     /// The data, which is yet to be staged.
     data: Array,
-    /// Whether it is a softmax's, so that a mask may have made most of it tiny.
-    is_sparse: bool,
     /// The `I32` value that stands for zero in it. If it is quantized at run time, there is one for each of its
     /// rows, in a shape that the result's begins with, and so is a scale.
     zero: Array,
@@ -75,20 +73,8 @@ fn factors_of(build: &mut ArrayBuilder, node: &Operation, channel_axis: usize) -
     let weights = weights_of(build, node, channel_axis, weight_zeros)?;
     let order = if data.lane.is_float() { node.order() } else { Order::Any };
     let may_transform = node.target.products.iter().all(|product| product.left.size() > 1);
-    let (result, goal, is_sparse) = (node.lane(), node.target.goal, node.reads_probabilities);
-    Ok(Factors {
-        arithmetic,
-        data,
-        is_sparse,
-        zero,
-        scales,
-        weights,
-        bias,
-        result,
-        order,
-        may_transform,
-        goal,
-    })
+    let (result, goal) = (node.lane(), node.target.goal);
+    Ok(Factors { arithmetic, data, zero, scales, weights, bias, result, order, may_transform, goal })
 }
 
 impl Factors {
@@ -114,7 +100,7 @@ fn sum_of_products(build: &mut ArrayBuilder, factors: &Factors, sum: &Sum) -> Ar
             let zero = Array::fill(&[], Lane::F32, 0);
             let [first, last] = if factors.order == Order::Reference { [None, bias] } else { [bias, None] };
             let initial = build.broadcast(first.unwrap_or(zero), &sum.shape);
-            let operands = [&Strided { is_sparse: factors.is_sparse, ..sum.data.clone() }, &sum.weights];
+            let operands = [&sum.data, &sum.weights];
             let mut total =
                 build.contract(operands, &sum.extents, initial, Interval::of(Lane::F32), factors.order);
             if let Some(bias) = last {
