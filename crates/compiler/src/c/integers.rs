@@ -24,9 +24,9 @@ fn exponent_source(term: Expr) -> Option<Expr> {
     let Node::Convert(sparse) = term.at(float).node() else { return None };
     let Node::Binary(Binary::And, x, mask) = term.at(sparse).node() else { return None };
     let Node::Binary(Binary::Xor, half, ones) = term.at(mask).node() else { return None };
-    let is_attention = term.at(half).node() == Node::Shift(x, -1) && term.at(ones).literal() == Some(-1);
+    let is_sparse = term.at(half).node() == Node::Shift(x, -1) && term.at(ones).literal() == Some(-1);
     let is_exponent = by == -FRACTION_BITS && [term.lane(), term.at(x).lane()] == [Lane::I32; 2];
-    (is_attention && is_exponent).then(|| term.at(x))
+    (is_sparse && is_exponent).then(|| term.at(x))
 }
 
 /// Of a positive `I32`, by bisection.
