@@ -87,7 +87,7 @@ fn each_row_of_a_product_meets_its_own_row_of_a_gather() {
             &ty,
         );
         if let Some(op) = resize {
-            let size = sketch.constant(integers(TensorType::new(I32, [2]), [7, 9]));
+            let size = sketch.parameter(&[2], &[7, 9]);
             let operands = [sketch.any_input(float32(&[1, 4, 5, 16])), size];
             let enlarged = sketch.apply(
                 Op::Resize { op, align_corners: false, half_pixel_centers: false },
@@ -96,7 +96,7 @@ fn each_row_of_a_product_meets_its_own_row_of_a_gather() {
             );
             sketch.apply(Op::Binary(BinaryOp::Mul, Activation::None), &[y, enlarged], &ty);
         } else {
-            let indices = sketch.constant(integers(TensorType::new(I32, [4, 2]), [0, 4, 0, 0, 0, 6, 0, 1]));
+            let indices = sketch.parameter(&[4, 2], &[0, 4, 0, 0, 0, 6, 0, 1]);
             let operands = [y, indices, sketch.any_input(float32(&[4, 9, 16]))];
             sketch.apply(Op::Scatter { op: ScatterOp::Replace, outside: Outside::Fails }, &operands, &ty);
         }

@@ -174,7 +174,7 @@ fn a_layer_keeps_its_threads_ahead_of_a_reduction_that_has_none() {
     let mut sketch = Sketch::new(5);
     let x = sketch.any_input(quantized(I8, &[1, 48, 48, 96], 0.05, 5));
     let y = convolve(&mut sketch, x, [1, 1, 1, 96], false);
-    let axes = sketch.constant(integers(TensorType::new(I32, [2]), [1, 2]));
+    let axes = sketch.parameter(&[2], &[1, 2]);
     sketch.apply(
         Op::Reduce { op: ReduceOp::Max, keep_dims: false },
         &[y, axes],

@@ -45,7 +45,7 @@ fn a_few_queries_read_their_keys_in_place() {
 
 fn layer_norm(rows: usize, length: usize) -> Case {
     let (mut sketch, ty) = (Sketch::new(2), float32(&[rows, length]));
-    let (x, axis) = (sketch.any_input(ty.clone()), sketch.constant(integers(TensorType::new(I32, [1]), [1])));
+    let (x, axis) = (sketch.any_input(ty.clone()), sketch.parameter(&[1], &[1]));
     let mean = Op::Reduce { op: ReduceOp::Mean, keep_dims: true };
     let binary = |op| Op::Binary(op, Activation::None);
     let center = sketch.apply(mean.clone(), &[x, axis], &ty);
@@ -70,9 +70,8 @@ fn a_layer_norm_takes_each_band_of_rows_through_all_its_sweeps() {
 fn a_statistic_does_not_wait_past_an_update_of_what_it_comes_from() {
     let (mut sketch, ty) = (Sketch::new(6), float32(&[64, 32]));
     let [x, other, update] = [&[64, 32], &[64, 32], &[60, 8]].map(|shape| sketch.any_input(float32(shape)));
-    let [axis, start] =
-        [&[1][..], &[1, 2]].map(|list| integers(TensorType::new(I32, [list.len()]), list.to_vec()));
-    let (axis, start) = (sketch.constant(axis), sketch.input(start));
+    let (axis, start) =
+        (sketch.parameter(&[1], &[1]), sketch.input(integers(TensorType::new(I32, [2]), [1, 2])));
     let stored = sketch.apply(Op::Unary(UnaryOp::Square), &[x], &ty);
     let concat = Op::Concat { axis: 1, activation: Activation::None, rescale: false };
     let staged = sketch.apply(concat, &[stored, other], &ty);
@@ -103,7 +102,7 @@ fn arm_stacks_and_separates_with_its_interleaving_accesses() {
 
         let mut sketch = Sketch::new(5);
         let x = sketch.any_input(ty.with_shape([203, count]));
-        let order = sketch.constant(integers(TensorType::new(I32, [2]), [1, 0]));
+        let order = sketch.parameter(&[2], &[1, 0]);
         sketch.apply(Op::Transpose, &[x, order], &ty);
         let planes = sketch.finish_exact();
         assert!(listing(&planes, avx2(), 1).contains("transposing across"), "{planes}");

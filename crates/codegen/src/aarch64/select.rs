@@ -242,14 +242,10 @@ impl<'k> Select<'k> for Selector<'k> {
         self.merge_stores(to, vector, bytes, position);
     }
 
-    fn check(&mut self, mask: Value, fault: Fault) {
-        let halved = self.plain(UMAXP.on(4), [mask, mask]);
-        self.builder.effect(Instruction::new(Opcode::Check(fault), &[Operand::register(halved)]));
-    }
-
-    fn test(&mut self, mask: Value) {
-        let halved = self.plain(UMAXP.on(4), [mask, mask]);
-        self.builder.effect(Instruction::new(Opcode::Test, &[Operand::register(halved)]));
+    fn test(&mut self, mask: Value, fault: Option<Fault>) {
+        let (opcode, halved) =
+            (fault.map_or(Opcode::Test, Opcode::Check), self.plain(UMAXP.on(4), [mask, mask]));
+        self.builder.effect(Instruction::new(opcode, &[Operand::register(halved)]));
     }
 
     fn matrix(&mut self, _: MatrixOp) -> Result<(), Declined> {

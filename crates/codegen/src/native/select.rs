@@ -197,11 +197,9 @@ pub(crate) trait Select<'k> {
 
     fn store(&mut self, to: Address, vector: Vector, from: usize, bytes: usize);
 
-    fn check(&mut self, mask: Value, fault: Fault);
-
-    /// Sets the processor's flags for an [`Action::Guard`](super::Action::Guard). Only moves, loads and spills come
-    /// between the two.
-    fn test(&mut self, mask: Value);
+    /// Leaves the kernel with the `fault` if any bit of `mask` is set. Without one, it only sets the processor's flags
+    /// for an [`Action::Guard`](super::Action::Guard), and only moves, loads and spills come between the two.
+    fn test(&mut self, mask: Value, fault: Option<Fault>);
 
     /// It is only a hint, which may be left out.
     fn prefetch(&mut self, _: Address) {}
@@ -263,13 +261,13 @@ pub(crate) trait Select<'k> {
                 Stmt::Index(index) => builder.function.items.push(Item::Index(index)),
                 &Stmt::Check(mask, fault) => {
                     let mask = builder.value(mask);
-                    self.check(mask, fault);
+                    self.test(mask, Some(fault));
                 }
                 &Stmt::Prefetch(address) => self.prefetch(address),
                 &Stmt::Matrix(op) => self.matrix(op)?,
                 Stmt::Loop(inner) => {
                     if let Some(mask) = inner.guard.map(|guard| builder.value(guard.mask)) {
-                        self.test(mask);
+                        self.test(mask, None);
                     }
                     let builder = self.builder();
                     let id = builder.function.loops.len();

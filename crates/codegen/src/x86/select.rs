@@ -118,12 +118,14 @@ impl<'k> Select<'k> for Selector<'k> {
         }
     }
 
-    fn check(&mut self, mask: Value, fault: Fault) {
-        self.test_bits(mask, Some(fault));
-    }
-
-    fn test(&mut self, mask: Value) {
-        self.test_bits(mask, None);
+    fn test(&mut self, mask: Value, fault: Option<Fault>) {
+        let code = if self.is_wide() {
+            Code::EVEX_Vptestmd_kr_k1_zmm_zmmm512b32
+        } else {
+            Code::VEX_Vptest_ymm_ymmm256
+        };
+        self.builder
+            .effect(Instruction::new(Opcode::new(code, Form::Test(fault)), &[Operand::register(mask)]));
     }
 
     fn prefetch(&mut self, address: Address) {
@@ -158,16 +160,6 @@ impl<'k> Select<'k> for Selector<'k> {
 }
 
 impl Selector<'_> {
-    fn test_bits(&mut self, mask: Value, fault: Option<Fault>) {
-        let code = if self.is_wide() {
-            Code::EVEX_Vptestmd_kr_k1_zmm_zmmm512b32
-        } else {
-            Code::VEX_Vptest_ymm_ymmm256
-        };
-        self.builder
-            .effect(Instruction::new(Opcode::new(code, Form::Test(fault)), &[Operand::register(mask)]));
-    }
-
     /// Whether the kernel is one for AVX-512.
     pub fn is_wide(&self) -> bool {
         self.width == ZMM

@@ -5,7 +5,7 @@
 use fusenest_kernel::Lane;
 
 use super::{Direction, LegalNest, Legalizer, Product};
-use crate::loops::{Access, Body, Contraction, Expr, Extents, Factor, Interval, Nest, Part, Role, Scope};
+use crate::loops::{Access, Body, Contraction, Expr, Extents, Factor, Nest, Part, Role, Scope};
 
 impl Legalizer<'_> {
     pub(super) fn finish(mut self) -> Vec<LegalNest> {
@@ -49,20 +49,10 @@ impl Legalizer<'_> {
 /// The products of `contraction` alone, in another body.
 fn bare<'a>(contraction: &Contraction, scope: &'a Scope) -> Expr<'a> {
     let zero = scope.bits(Lane::I32, 0);
-    let [left, right] = [&contraction.left, &contraction.right].map(|factor| Factor {
+    let factors = [&contraction.left, &contraction.right].map(|factor| Factor {
         access: factor.access.clone(),
         lane: factor.lane,
         zero,
     });
-    let extents = contraction.extents.clone();
-    Contraction {
-        left,
-        right,
-        extents,
-        initial: zero,
-        in_order: false,
-        is_attention: false,
-        range: Interval::of(Lane::I32),
-    }
-    .build()
+    Contraction::of_integers(factors, contraction.extents.clone()).build()
 }

@@ -60,6 +60,12 @@ impl<'a> Contraction<'a> {
         })
     }
 
+    /// A sum of integers that starts from 0, and wraps.
+    pub fn of_integers([left, right]: [Factor<'a>; 2], extents: Extents) -> Self {
+        let (initial, range) = (left.zero.scope.bits(Lane::I32, 0), Interval::of(Lane::I32));
+        Self { left, right, extents, initial, in_order: false, is_attention: false, range }
+    }
+
     pub fn scope(&self) -> &'a Scope {
         self.initial.scope
     }

@@ -101,7 +101,7 @@ mod tests {
     use fusenest_kernel::{Lane, Target};
 
     use super::*;
-    use crate::loops::{Access, Buffers, Contraction, Factor, Interval, Nest, Program, Role, Scope, Stmt};
+    use crate::loops::{Access, Buffers, Contraction, Factor, Nest, Program, Role, Scope, Stmt};
     use crate::schedule::{group, tile};
 
     /// A product of a 9 × 40 and a 40 × 12 matrix of bytes.
@@ -110,23 +110,12 @@ mod tests {
         let [x, w, y] = [9 * 40, 40 * 12, 9 * 12 * 4].map(|bytes| buffers.add(bytes, Role::Interface));
         let body = Scope::build(|scope| {
             let zero = scope.bits(Lane::I32, 0);
-            let [left, right] = [(x, [40, 0], 1), (w, [0, 1], 12)].map(|(buffer, strides, inner)| Factor {
+            let factors = [(x, [40, 0], 1), (w, [0, 1], 12)].map(|(buffer, strides, inner)| Factor {
                 access: Access { inner: [inner][..].into(), ..Access::new(buffer, 0, strides) },
                 lane: Lane::I8,
                 zero,
             });
-            let (extents, range) = ([40][..].into(), Interval::of(Lane::I32));
-            let sum = Contraction {
-                left,
-                right,
-                extents,
-                initial: zero,
-                in_order: false,
-                is_attention: false,
-                range,
-            }
-            .build();
-            sum.store(Access::dense(y, &[9, 12]))
+            Contraction::of_integers(factors, [40][..].into()).build().store(Access::dense(y, &[9, 12]))
         });
         let nest = Nest { parts: vec![Part { extents: [9, 12][..].into(), body }], sources: Vec::new() };
         let target = &Target::BASELINE;

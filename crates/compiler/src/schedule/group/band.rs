@@ -66,18 +66,20 @@ impl Pipeline {
 
     /// One band with all of this slice of the root.
     pub fn band(&self, root: Slice) -> Band {
-        let touched = |stages: &[Stage], buffer: BufferId, with_writers: bool| {
-            let stages =
-                stages.iter().filter(|stage| with_writers || self.nests[stage.nest].target != buffer);
-            hull(stages.filter_map(|stage| self.nests[stage.nest].span(&stage.slice, buffer))).unwrap_or(0..0)
-        };
         let mut stages = vec![Stage { nest: 0, slice: root }];
         for (nest, writer) in self.nests.iter().enumerate().skip(1) {
-            let needed = touched(&stages, writer.target, false);
+            let readers = stages.iter().filter(|stage| self.nests[stage.nest].target != writer.target);
+            let needed = self.touched(readers, writer.target);
             stages.extend(writer.writing(&needed).map(|slice| Stage { nest, slice }));
         }
         stages.reverse();
-        Band { windows: self.staged.iter().map(|&buffer| touched(&stages, buffer, true)).collect(), stages }
+        Band { windows: self.staged.iter().map(|&buffer| self.touched(&stages, buffer)).collect(), stages }
+    }
+
+    /// The bytes of `buffer` from the lowest that some `stages` reach to the highest.
+    fn touched<'s>(&self, stages: impl IntoIterator<Item = &'s Stage>, buffer: BufferId) -> Range<i64> {
+        let spans = stages.into_iter().filter_map(|stage| self.nests[stage.nest].span(&stage.slice, buffer));
+        hull(spans).unwrap_or(0..0)
     }
 
     pub fn cycles(&self, band: &Band) -> f64 {
@@ -94,15 +96,8 @@ impl Pipeline {
     /// The bytes that a band has to keep in the cache.
     fn scratch(&self, root: Slice) -> usize {
         let band = self.band(root);
-        let read = |&buffer: &BufferId| {
-            hull(band.stages.iter().filter_map(|stage| self.nests[stage.nest].span(&stage.slice, buffer)))
-        };
-        band.windows
-            .iter()
-            .cloned()
-            .chain(self.revisited.iter().filter_map(read))
-            .map(|bytes| length(&bytes))
-            .sum()
+        let revisited = self.revisited.iter().map(|&buffer| length(&self.touched(&band.stages, buffer)));
+        band.windows.iter().map(length).chain(revisited).sum()
     }
 
     /// Cuts along the loops from `dim` on.

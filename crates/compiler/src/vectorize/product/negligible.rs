@@ -14,6 +14,7 @@
 use fusenest_kernel::{Address, Binary, Bits, Guard, Lane, Load, Op, Vector};
 
 use super::Contraction;
+use crate::loops::Axis;
 use crate::vectorize::{Vectorizer, Vectors};
 
 /// The exponents of those bounds.
@@ -63,8 +64,8 @@ impl Vectorizer<'_> {
     fn block_of_data(&mut self, contraction: &Contraction, rows: Option<usize>) -> Vectors {
         let &Contraction { part, left, .. } = contraction;
         let start = self.address(&part.body, left.access, left.lane);
-        let (count, stride) = rows.map_or((1, 0), |dim| (self.sizes[dim], left.access.strides[dim]));
-        self.load_grid(start, [Steps { count, stride }, self.along_block(contraction)])
+        let (extent, stride) = rows.map_or((1, 0), |dim| (self.sizes[dim], left.access.strides[dim]));
+        self.load_grid(start, [Axis { extent, stride }, self.along_block(contraction)])
     }
 
     /// Lanes past the last column may hold anything, which at worst keeps a block from being skipped.
@@ -73,25 +74,23 @@ impl Vectorizer<'_> {
         let start = self.address(&part.body, right.access, right.lane);
         let (columns, stride) = (self.sizes[product.columns], right.access.strides[product.columns]);
         if product.transposes_weights {
-            return self.load_grid(start, [Steps { count: columns, stride }, self.along_block(contraction)]);
+            return self.load_grid(start, [Axis { extent: columns, stride }, self.along_block(contraction)]);
         }
         let lanes = product.instruction.n;
-        let panels = Steps { count: columns.div_ceil(lanes), stride: stride * lanes as i64 };
-        let terms = Steps { count: self.sizes[part.extents.len()], stride: right.access.inner[0] };
+        let panels = Axis { extent: columns.div_ceil(lanes), stride: stride * lanes as i64 };
+        let terms = Axis { extent: self.sizes[part.extents.len()], stride: right.access.inner[0] };
         self.load_grid(start, [panels, terms])
     }
 
     /// The vectors of a block whose terms lie side by side.
-    fn along_block(&self, contraction: &Contraction) -> Steps {
+    fn along_block(&self, contraction: &Contraction) -> Axis {
         let lanes = self.lanes(Lane::F32);
-        Steps { count: self.sizes[contraction.part.extents.len()] / lanes, stride: lanes as i64 }
+        Axis { extent: self.sizes[contraction.part.extents.len()] / lanes, stride: lanes as i64 }
     }
 
-    fn load_grid(&mut self, start: Address, [outer, inner]: [Steps; 2]) -> Vectors {
-        let offsets = outer.offsets().flat_map(|first| inner.offsets().map(move |offset| first + offset));
-        offsets
-            .map(|offset| self.op(Op::Load(Load::Whole, start.plus(offset * Lane::F32.size() as i64))))
-            .collect()
+    fn load_grid(&mut self, start: Address, axes: [Axis; 2]) -> Vectors {
+        let load = |offset| self.op(Op::Load(Load::Whole, start.plus(offset * Lane::F32.size() as i64)));
+        Axis::offsets(0, &axes).into_iter().map(load).collect()
     }
 
     /// A mask of the lanes in which some magnitude is `2^exponent` or more.
@@ -116,18 +115,5 @@ impl Vectorizer<'_> {
             let next = magnitude(self, x);
             self.op(Op::Binary(which, Lane::I32, so_far, next))
         })
-    }
-}
-
-/// Evenly spaced offsets, in elements.
-#[derive(Clone, Copy)]
-struct Steps {
-    count: usize,
-    stride: i64,
-}
-
-impl Steps {
-    fn offsets(self) -> impl Iterator<Item = i64> {
-        (0..self.count as i64).map(move |index| index * self.stride)
     }
 }
