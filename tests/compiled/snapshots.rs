@@ -27,8 +27,7 @@ fn snapshot(name: &str, sketch: Sketch) {
         ("kernels", plan.to_string()),
     ];
     let machine =
-        fusenest_codegen::Machine::new(Processor::new(Level::Portable, Features::empty(), Core::TYPICAL))
-            .unwrap();
+        fusenest_codegen::Machine::new(Processor::new(Level::Portable, Features::empty(), Core::TYPICAL));
     stages.push((
         "clif",
         Vec::from_iter(plan.kernels.iter().map(|kernel| machine.clif(kernel).unwrap())).join("\n"),

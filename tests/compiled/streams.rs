@@ -15,7 +15,7 @@ fn avx2() -> Target {
 /// The code of all kernels, which any processor can make for any level.
 fn assembly(case: &Case, level: Level) -> String {
     let processor = Processor::new(level, Features::all(), Core::TYPICAL);
-    let machine = fusenest_codegen::Machine::new(processor).unwrap();
+    let machine = fusenest_codegen::Machine::new(processor);
     plan(case, processor.target(), 1).kernels.iter().map(|kernel| machine.assembly(kernel).unwrap()).collect()
 }
 

@@ -55,24 +55,28 @@ pub struct Code {
 #[derive(Clone)]
 pub struct Machine {
     processor: Processor,
-    cranelift: OwnedTargetIsa,
+    triple: Triple,
 }
 
 impl Machine {
     /// A processor under the system that this program runs on.
-    pub fn new(processor: Processor) -> Result<Self, CodegenError> {
+    pub fn new(processor: Processor) -> Self {
         Self::with_system_of(Triple::host(), processor)
     }
 
     /// A processor under the system that `triple` names.
-    pub(crate) fn with_system_of(triple: Triple, processor: Processor) -> Result<Self, CodegenError> {
+    pub(crate) fn with_system_of(triple: Triple, processor: Processor) -> Self {
         let architecture = if processor.is_arm() {
             Architecture::Aarch64(Aarch64Architecture::Aarch64)
         } else {
             Architecture::X86_64
         };
-        let cranelift = cranelift::isa(Triple { architecture, ..triple }, processor.features(), &[])?;
-        Ok(Self { processor, cranelift })
+        Self { processor, triple: Triple { architecture, ..triple } }
+    }
+
+    /// It is made for each use, since most programs need none.
+    fn cranelift(&self) -> Result<OwnedTargetIsa, CodegenError> {
+        cranelift::isa(self.triple.clone(), self.processor.features(), &[])
     }
 
     /// What its code may use.
@@ -108,13 +112,13 @@ impl Machine {
         if let Some(reason) = declined.filter(|_| !kernel.matrices.is_empty()) {
             return Err(CodegenError::NoFallback(reason));
         }
-        let bytes = cranelift::emit(&*self.cranelift, kernel)?;
+        let bytes = cranelift::emit(&*self.cranelift()?, kernel)?;
         Ok(Code { bytes, entry: 0, emitter: Emitter::Cranelift(declined) })
     }
 
     /// A kernel in Cranelift's IR.
     pub fn clif(&self, kernel: &Kernel) -> Result<String, CodegenError> {
-        Ok(cranelift::translate(&*self.cranelift, kernel)?.display().to_string())
+        Ok(cranelift::translate(&*self.cranelift()?, kernel)?.display().to_string())
     }
 
     /// The assembly of what [`emit`](Self::emit) makes.
@@ -122,7 +126,7 @@ impl Machine {
         let mut listing = String::new();
         match self.emit_and_list(kernel, Some(&mut listing))?.emitter {
             Emitter::X86 | Emitter::Aarch64 => Ok(listing),
-            Emitter::Cranelift(_) => cranelift::assembly(&*self.cranelift, kernel),
+            Emitter::Cranelift(_) => cranelift::assembly(&*self.cranelift()?, kernel),
         }
     }
 }

@@ -3,11 +3,11 @@
 use std::hash::BuildHasher;
 
 use hashbrown::HashTable;
-use rustc_hash::FxBuildHasher;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::{
-    Address, Carry, Cursor, Fault, Index, Kernel, Lane, Loop, Matrix, MatrixOp, MatrixShape, Op, Pointer,
-    Stmt, Vector,
+    Address, Bytes, Carry, Cursor, Fault, Index, Kernel, Lane, Loop, Matrix, MatrixOp, MatrixShape, Op,
+    Pattern, Pointer, Stmt, Vector,
 };
 
 /// The operations that a loop has room for from the start.
@@ -41,6 +41,7 @@ pub struct Builder {
     width: usize,
     parameters: Vec<Pointer>,
     matrices: Vec<MatrixShape>,
+    patterns: FxHashMap<Bytes, Pattern>,
     scopes: Vec<Scope>,
     /// The scope in which each vector is defined.
     vector_depths: Vec<usize>,
@@ -55,6 +56,7 @@ impl Builder {
             width,
             parameters: Vec::new(),
             matrices: Vec::new(),
+            patterns: FxHashMap::default(),
             scopes,
             vector_depths: Vec::new(),
             pointer_depths: Vec::new(),
@@ -110,13 +112,29 @@ impl Builder {
         self.pointer_depths[pointer.0 as usize]
     }
 
+    /// The name of these bytes in operations.
+    pub fn pattern(&mut self, bytes: Bytes) -> Pattern {
+        let next = Pattern(self.patterns.len() as u32);
+        *self.patterns.entry(bytes).or_insert(next)
+    }
+
+    /// A vector of these bytes.
+    pub fn literal(&mut self, bytes: Bytes) -> Vector {
+        let pattern = self.pattern(bytes);
+        self.op(Op::Literal(pattern))
+    }
+
+    /// The result of an [`Op::Shuffle`].
+    pub fn shuffle(&mut self, a: Vector, b: Vector, mask: Bytes) -> Vector {
+        let mask = self.pattern(mask);
+        self.op(Op::Shuffle(a, b, mask))
+    }
+
     /// The result of `op`.
     pub fn op(&mut self, op: Op) -> Vector {
-        let mut depth = op.read(self.width).map(|(address, _)| self.depth_of(address.pointer));
-        for operand in op.operands().iter() {
-            depth = depth.max(Some(self.vector_depths[operand.0 as usize]));
-        }
-        let depth = depth.unwrap_or(0);
+        let of_address = op.read(self.width).map_or(0, |(address, _)| self.depth_of(address.pointer));
+        let depths = op.operands().map(|operand| self.vector_depths[operand.0 as usize]);
+        let depth = depths.fold(of_address, usize::max);
 
         let (Scope { body, known, .. }, hash) = (&self.scopes[depth], FxBuildHasher.hash_one(op) as u32);
         let mut candidates = known.iter_hash(Known::table_hash(hash)).filter(|known| known.hash == hash);
@@ -201,12 +219,15 @@ impl Builder {
                 }
             }
         }
+        let mut patterns = vec![[0; _]; self.patterns.len()];
+        self.patterns.into_iter().for_each(|(bytes, pattern)| patterns[pattern.0 as usize] = bytes);
         Kernel {
             width: self.width,
             parameters: self.parameters,
             pointers: self.pointer_depths.len() as u32,
             vectors: self.vector_depths.len() as u32,
             matrices: self.matrices,
+            patterns,
             body,
         }
     }

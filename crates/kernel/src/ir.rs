@@ -4,8 +4,6 @@
 
 use std::hash::{Hash, Hasher};
 
-use smallvec::{SmallVec, smallvec};
-
 use crate::{BLOCK, Lane, MAX_WIDTH, MatrixOp, MatrixShape};
 
 /// A value of [`Kernel::width`] bytes.
@@ -36,6 +34,10 @@ impl Address {
 /// One byte for each of a vector's; those past the kernel's width mean nothing.
 pub type Bytes = [u8; MAX_WIDTH];
 
+/// One of a kernel's [`patterns`](Kernel::patterns). A kernel repeats a few, and its operations stay small this way.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Pattern(pub u32);
+
 /// The entries of a [`Shuffle`](Op::Shuffle)'s mask. Below `SECOND`, one names a byte of the first vector.
 pub mod pick {
     /// Added to the index of a byte of the second vector.
@@ -59,8 +61,19 @@ pub struct Kernel {
     pub vectors: u32,
     /// The shape of each [`Matrix`](crate::Matrix). Most kernels have none.
     pub matrices: Vec<MatrixShape>,
+    /// The distinct literals and masks.
+    pub patterns: Vec<Bytes>,
     /// What it does.
     pub body: Vec<Stmt>,
+}
+
+impl std::ops::Index<Pattern> for Kernel {
+    type Output = Bytes;
+
+    #[inline]
+    fn index(&self, pattern: Pattern) -> &Bytes {
+        &self.patterns[pattern.0 as usize]
+    }
 }
 
 /// One action of a kernel.
@@ -173,7 +186,7 @@ impl Fault {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Op {
     /// These bytes.
-    Literal(Bytes),
+    Literal(Pattern),
     /// From memory, at any alignment.
     Load(Load, Address),
     /// The vector, with its block of this number replaced from memory.
@@ -208,7 +221,7 @@ pub enum Op {
     Narrow(Lane, Vector, Vector),
     /// Bytes of two vectors, as [`pick`] describes. Every mask is valid. Besides those that the
     /// target's [`Permutes`](crate::Permutes) names, moving the words of a single vector is cheap.
-    Shuffle(Vector, Vector, Bytes),
+    Shuffle(Vector, Vector, Pattern),
     /// In each block, the bytes of the first vector that the second one's low four bits name, or zero
     /// where its top bit is set.
     Swizzle(Vector, Vector),
@@ -222,29 +235,30 @@ pub enum Op {
 
 impl Op {
     /// The vectors that it reads.
-    pub fn operands(&self) -> SmallVec<[Vector; 3]> {
-        match *self {
-            Self::Literal(_) | Self::Load(..) => smallvec![],
+    #[inline]
+    pub fn operands(&self) -> impl Iterator<Item = Vector> + use<> {
+        let (vectors, count) = match *self {
+            Self::Literal(_) | Self::Load(..) => ([Vector(0); 3], 0),
             Self::Gather { index: a, .. }
             | Self::InsertBlock(a, ..)
             | Self::Translate(_, a)
             | Self::Unary(_, _, a)
             | Self::Shift(_, a, _)
-            | Self::Convert(_, _, a) => {
-                smallvec![a]
-            }
+            | Self::Convert(_, _, a) => ([a; 3], 1),
             Self::Binary(_, _, a, b)
             | Self::Narrow(_, a, b)
             | Self::Shuffle(a, b, _)
-            | Self::Swizzle(a, b) => smallvec![a, b],
+            | Self::Swizzle(a, b) => ([a, b, b], 2),
             Self::MulAdd(a, b, c)
             | Self::Select(_, a, b, c)
             | Self::Dot(_, a, b, c)
-            | Self::SquareDot(a, b, c) => smallvec![a, b, c],
-        }
+            | Self::SquareDot(a, b, c) => ([a, b, c], 3),
+        };
+        vectors.into_iter().take(count)
     }
 
     /// The address that it reads, with the number of bytes there.
+    #[inline]
     pub fn read(&self, width: usize) -> Option<(Address, usize)> {
         match *self {
             Self::Load(load, address) => Some((address, load.bytes(width))),

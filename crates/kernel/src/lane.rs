@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use crate::Bytes;
+
 /// How an operation reads the bytes of a vector, which has no type of its own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[allow(missing_docs, reason = "named as in Rust")]
@@ -54,6 +56,14 @@ impl Lane {
             4 => Self::I32,
             _ => Self::I64,
         }
+    }
+
+    /// A vector with the low bits of `bits` in each lane.
+    pub fn repeated(self, bits: u64) -> Bytes {
+        let ones = u64::MAX >> (u64::BITS - self.bits());
+        let mut bytes = [0; _];
+        bytes.as_chunks_mut().0.fill(((bits & ones) * (u64::MAX / ones)).to_le_bytes());
+        bytes
     }
 }
 

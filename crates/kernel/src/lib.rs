@@ -19,8 +19,8 @@ mod verify;
 pub use builder::Builder;
 pub use image::{CODE_ALIGNMENT, Entry, Image};
 pub use ir::{
-    Address, Binary, Bytes, Carry, Cursor, Fault, Index, Kernel, Load, Loop, Op, Pointer, Stmt, Unary,
-    Vector, pick,
+    Address, Binary, Bytes, Carry, Cursor, Fault, Index, Kernel, Load, Loop, Op, Pattern, Pointer, Stmt,
+    Unary, Vector, pick,
 };
 pub use lane::Lane;
 pub use layout::Layout;

@@ -2,6 +2,7 @@
 
 use std::collections::TryReserveError;
 use std::ops::Range;
+use std::sync::Arc;
 
 use bytemuck::{Pod, Zeroable};
 
@@ -134,7 +135,7 @@ pub enum Control {
 /// Everything that a model's run needs besides memory and threads. In an [`Image`](crate::Image), the kernels are
 /// places in its code.
 #[derive(Clone, Debug)]
-pub struct Plan<K = Kernel> {
+pub struct Plan<K = Arc<Kernel>> {
     /// The distinct kernels.
     pub kernels: Vec<K>,
     /// The buffers, indexed by [`BufferId`].

@@ -87,10 +87,10 @@ fn mask(bytes: &[u8]) -> String {
     joined(bytes.iter().map(entry), " ")
 }
 
-fn operation(op: &Op, width: usize) -> String {
-    let operands = joined(op.operands(), ", ");
+fn operation(op: &Op, kernel: &Kernel) -> String {
+    let (operands, width) = (joined(op.operands(), ", "), kernel.width);
     match *op {
-        Op::Literal(bytes) => format!("repeat 0x{}", literal(&bytes[..width])),
+        Op::Literal(bytes) => format!("repeat 0x{}", literal(&kernel[bytes][..width])),
         Op::Load(Load::Whole, address) => format!("load {address}"),
         Op::Load(Load::Splat(bytes), address) => format!("load.splat{} {address}", 8 * u32::from(bytes)),
         Op::Load(Load::Widen(from, to), address) => format!("load.{from}.{to} {address}"),
@@ -106,7 +106,7 @@ fn operation(op: &Op, width: usize) -> String {
         Op::Select(lane, ..) => format!("select.{lane} {operands}"),
         Op::Convert(from, to, _) => format!("convert.{from}.{to} {operands}"),
         Op::Narrow(to, ..) => format!("narrow.{to} {operands}"),
-        Op::Shuffle(.., bytes) => format!("shuffle {operands} <{}>", mask(&bytes[..width])),
+        Op::Shuffle(.., bytes) => format!("shuffle {operands} <{}>", mask(&kernel[bytes][..width])),
         Op::Swizzle(..) => format!("swizzle {operands}"),
         Op::Dot([left, right], ..) if left == right => format!("dot.{left} {operands}"),
         Op::Dot([left, right], ..) => format!("dot.{left}.{right} {operands}"),
@@ -114,12 +114,12 @@ fn operation(op: &Op, width: usize) -> String {
     }
 }
 
-fn statements(f: &mut Formatter<'_>, body: &[Stmt], width: usize, depth: usize) -> fmt::Result {
+fn statements(f: &mut Formatter<'_>, body: &[Stmt], kernel: &Kernel, depth: usize) -> fmt::Result {
     let indent = "  ".repeat(depth);
     for stmt in body {
         match stmt {
-            Stmt::Let(vector, op) => writeln!(f, "{indent}{vector} = {}", operation(op, width))?,
-            Stmt::Store { to, value, bytes, .. } if usize::from(*bytes) == width => {
+            Stmt::Let(vector, op) => writeln!(f, "{indent}{vector} = {}", operation(op, kernel))?,
+            Stmt::Store { to, value, bytes, .. } if usize::from(*bytes) == kernel.width => {
                 writeln!(f, "{indent}store {to}, {value}")?;
             }
             Stmt::Store { to, value, from, bytes } => {
@@ -137,7 +137,7 @@ fn statements(f: &mut Formatter<'_>, body: &[Stmt], width: usize, depth: usize) 
                     inner.cursors.iter().map(|c| format!("{} = {} by {}", c.pointer, c.start, c.step));
                 let carried = inner.carried.iter().map(|c| format!("{} = {}", c.current, c.initial));
                 writeln!(f, "{indent}loop {} ({})", inner.count, joined(cursors.chain(carried), ", "))?;
-                statements(f, &inner.body, width, depth + 1)?;
+                statements(f, &inner.body, kernel, depth + 1)?;
                 if !inner.carried.is_empty() {
                     let results = joined(inner.carried.iter().map(|carry| carry.result), ", ");
                     let next = joined(inner.carried.iter().map(|carry| carry.next), ", ");
@@ -155,7 +155,7 @@ impl Display for Kernel {
         for (index, shape) in self.matrices.iter().enumerate() {
             writeln!(f, "  m{index}: {} rows of {} bytes", shape.rows, shape.bytes)?;
         }
-        statements(f, &self.body, self.width, 1)
+        statements(f, &self.body, self, 1)
     }
 }
 

@@ -17,7 +17,7 @@ const POISON: u8 = if cfg!(debug_assertions) { 0xff } else { 0 };
 pub(crate) struct Pages {
     start: *mut u8,
     bytes: usize,
-    _allocation: Allocation,
+    allocation: Allocation,
 }
 
 // SAFETY: the pages belong to this value alone, like those of a `Vec`.
@@ -47,7 +47,7 @@ impl Pages {
                 start.add(bytes).write_bytes(POISON, used - bytes);
             }
         }
-        Some(Self { start, bytes, _allocation: allocation })
+        Some(Self { start, bytes, allocation })
     }
 
     /// For memory that is written before it is read: with debug assertions, makes any other use show.
@@ -76,7 +76,8 @@ pub fn constant_pages(bytes: usize, fill: &mut dyn FnMut(&mut [u8])) -> Option<B
         }
     }
 
-    let pages = Pages::allocate(bytes)?;
+    let mut pages = Pages::allocate(bytes)?;
+    Current::prefault(&mut pages.allocation);
     // SAFETY: the bytes lie in the pages, which nothing else uses yet.
     fill(unsafe { std::slice::from_raw_parts_mut(pages.start, bytes) });
     Some(Bytes::from_owner(Filled(pages)))

@@ -35,12 +35,11 @@ pub(crate) fn features_among(wanted: Features) -> Features {
 /// With the sizes of caches that the system or else the processor gives, where they are plausible.
 fn large_core() -> Core {
     let CoreReport { caches: [first, second], has_four_neon_units } = Current::large_core();
-    let size = |reported: Option<usize>, level| {
-        reported.or_else(|| data_cache_bytes(level)).filter(|bytes| (8 << 10..=64 << 20).contains(bytes))
-    };
+    let own = data_cache_bytes();
+    let size = |bytes: Option<usize>| bytes.filter(|bytes| (8 << 10..=64 << 20).contains(bytes));
     let caches = Caches {
-        first: size(first, 1).unwrap_or(Caches::TYPICAL.first),
-        second: size(second, 2).unwrap_or(Caches::TYPICAL.second),
+        first: size(first.or(own[0])).unwrap_or(Caches::TYPICAL.first),
+        second: size(second.or(own[1])).unwrap_or(Caches::TYPICAL.second),
     };
     Core { caches, has_four_neon_units }
 }
@@ -78,34 +77,36 @@ mod x86 {
         ]
     }
 
-    /// One answer of `cpuid`, if the processor has that leaf.
-    fn cpuid(leaf: u32, subleaf: u32) -> Option<CpuidResult> {
+    /// The answers of `cpuid` for a leaf, if the processor has that. In a virtual machine each takes microseconds.
+    fn cpuid(leaf: u32) -> impl Iterator<Item = CpuidResult> {
         const EXTENDED: u32 = 1 << 31;
-        (leaf <= __cpuid_count(leaf & EXTENDED, 0).eax).then(|| __cpuid_count(leaf, subleaf))
+        const MOST_SUBLEAVES: u32 = 8;
+        let count = if leaf <= __cpuid_count(leaf & EXTENDED, 0).eax { MOST_SUBLEAVES } else { 0 };
+        (0..count).map(move |subleaf| __cpuid_count(leaf, subleaf))
     }
 
     fn has_tiles() -> bool {
         const TILE_AND_INT8: u32 = 0b11 << 24;
-        cpuid(7, 0).is_some_and(|answer| answer.edx & TILE_AND_INT8 == TILE_AND_INT8)
+        cpuid(7).next().is_some_and(|answer| answer.edx & TILE_AND_INT8 == TILE_AND_INT8)
     }
 
-    pub fn data_cache_bytes(level: u32) -> Option<usize> {
+    /// Of the first level and of the second.
+    pub fn data_cache_bytes() -> [Option<usize>; 2] {
         /// Intel and AMD list their caches in one format, under different leaves.
         const LEAVES: [u32; 2] = [4, 0x8000_001d];
-        const MOST_CACHES: u32 = 8;
         const NONE: u32 = 0;
         const INSTRUCTIONS: u32 = 2;
         let kind = |cache: &CpuidResult| cache.eax & 0x1f;
-        let list = |leaf| {
-            (0..MOST_CACHES).map_while(move |index| cpuid(leaf, index).filter(|cache| kind(cache) != NONE))
-        };
-        let mut caches = LEAVES.into_iter().flat_map(list);
-        let cache = caches.find(|cache| kind(cache) != INSTRUCTIONS && cache.eax >> 5 & 7 == level)?;
-        let [ways, partitions, line, sets] =
-            [cache.ebx >> 22, cache.ebx >> 12 & 0x3ff, cache.ebx & 0xfff, cache.ecx];
-        [ways, partitions, line, sets]
-            .into_iter()
-            .try_fold(1usize, |bytes, less_one| bytes.checked_mul(less_one as usize + 1))
+        let mut caches =
+            LEAVES.into_iter().flat_map(|leaf| cpuid(leaf).take_while(|cache| kind(cache) != NONE));
+        [1, 2].map(|level| {
+            let cache = caches.find(|cache| kind(cache) != INSTRUCTIONS && cache.eax >> 5 & 7 == level)?;
+            let [ways, partitions, line, sets] =
+                [cache.ebx >> 22, cache.ebx >> 12 & 0x3ff, cache.ebx & 0xfff, cache.ecx];
+            [ways, partitions, line, sets]
+                .into_iter()
+                .try_fold(1usize, |bytes, less_one| bytes.checked_mul(less_one as usize + 1))
+        })
     }
 }
 
@@ -122,6 +123,6 @@ fn detect(_: Features) -> [(Features, bool); 0] {
 
 /// Only the system can ask an Arm core.
 #[cfg(not(target_arch = "x86_64"))]
-fn data_cache_bytes(_level: u32) -> Option<usize> {
-    None
+fn data_cache_bytes() -> [Option<usize>; 2] {
+    [None; 2]
 }

@@ -82,7 +82,7 @@ impl Selector<'_> {
     fn origin(&self, vector: Vector, byte: usize) -> Option<Origin> {
         match self.builder.definition(vector) {
             _ if byte >= BLOCK => None,
-            Some(Op::Shuffle(a, b, mask)) => match mask[byte] {
+            Some(Op::Shuffle(a, b, mask)) => match self.builder.kernel()[*mask][byte] {
                 pick::ZERO.. => None,
                 entry @ pick::SECOND.. => self.origin(*b, usize::from(entry - pick::SECOND)),
                 entry => self.origin(*a, entry.into()),

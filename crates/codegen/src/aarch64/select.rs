@@ -142,7 +142,7 @@ impl<'k> Select<'k> for Selector<'k> {
             }
             Op::Shuffle(a, b, mask) => match self.deinterleaved(vector) {
                 Some(value) => self.builder.redefine(vector, value),
-                None => forms.element = self.repeated_lane([a, b], &Picks::new(&mask, BLOCK)),
+                None => forms.element = self.repeated_lane([a, b], &self.builder.picks(mask)),
             },
             Op::Convert(from, to, x) if !from.is_float() && !to.is_float() => {
                 forms.half = self.last_half.take();
@@ -219,7 +219,7 @@ impl Selector<'_> {
     /// The value and the position in it at which the first `bytes` bytes of `x` lie, a multiple of that number.
     fn leading_bytes(&self, x: Vector, bytes: usize) -> (Value, usize) {
         if let Some(&Op::Shuffle(a, b, mask)) = self.builder.definition(x)
-            && let Some(units) = Picks::new(&mask, BLOCK).leading(bytes).units(bytes)
+            && let Some(units) = self.builder.picks(mask).leading(bytes).units(bytes)
             && let Some(source) = units[0]
         {
             return (

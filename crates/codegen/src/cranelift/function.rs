@@ -19,6 +19,7 @@ pub(super) type Blocks = SmallVec<[Value; 4]>;
 
 pub(super) struct Translator<'a> {
     pub builder: FunctionBuilder<'a>,
+    pub kernel: &'a Kernel,
     pub is_x86: bool,
     pub blocks: usize,
     vectors: Vec<Blocks>,
@@ -56,6 +57,7 @@ pub(crate) fn translate(isa: &dyn TargetIsa, kernel: &Kernel) -> Result<Function
         pointers[parameter.0 as usize] = builder.ins().load(I64, unchecked(), arguments, offset);
     }
     let mut translator = Translator {
+        kernel,
         builder,
         is_x86,
         blocks: kernel.width / BLOCK,

@@ -26,7 +26,7 @@ impl Translator<'_> {
     pub fn op(&mut self, op: &Op) -> Blocks {
         match *op {
             Op::Literal(bytes) => {
-                bytes.chunks(BLOCK).take(self.blocks).map(|block| self.literal(block)).collect()
+                self.kernel[bytes].chunks(BLOCK).take(self.blocks).map(|block| self.literal(block)).collect()
             }
             Op::Load(load, address) => self.load(load, address),
             Op::InsertBlock(vector, block, address) => {
@@ -40,7 +40,7 @@ impl Translator<'_> {
             Op::Gather { table, entries, stride, index } => {
                 self.each_block([(index, I32X4)], |this, [index]| this.gather(table, entries, stride, index))
             }
-            Op::Shuffle(a, b, mask) => self.shuffle(a, b, &mask),
+            Op::Shuffle(a, b, mask) => self.shuffle(a, b, &self.kernel[mask]),
             Op::Swizzle(table, index) => self
                 .each_block([(table, I8X16), (index, I8X16)], |this, [table, index]| {
                     this.swizzle(table, index)

@@ -118,25 +118,33 @@ pub(super) struct Allocator<'a, Opcode> {
 impl<Opcode: Copy> Allocator<'_, Opcode> {
     fn instruction(&mut self, instruction: &Instruction<Opcode>) -> Result<(), Declined> {
         self.make_way(instruction.clobbers)?;
-        let mut operands = instruction.operands.clone();
-        if let [.., a, b] = &mut operands[..]
+        let (mut swapped, mut operands) = (SmallVec::<[Operand; 3]>::new(), &instruction.operands[..]);
+        if let [rest @ .., a, b] = operands
             && instruction.commutes
             && self.is_better_in_memory(a.value, b.value, b.usage)
         {
-            std::mem::swap(&mut a.value, &mut b.value);
+            swapped.extend_from_slice(rest);
+            swapped.extend([Operand { value: b.value, ..*a }, Operand { value: a.value, ..*b }]);
+            operands = &swapped;
         }
-        for operand in &operands {
+        for operand in operands {
             self.locked |= self.register_of(operand.value).map_or(0, |register| 1 << register);
         }
         let tied = operands.first().filter(|operand| operand.usage == Use::Tied).map(|operand| operand.value);
         let works_in_place = tied.is_some_and(|value| self.dies(value) && self.register_of(value).is_some());
 
         let explicit = &operands[usize::from(tied.is_some())..];
-        let mut locations = SmallVec::new();
+        let (mut locations, mut place) = (SmallVec::new(), instruction.address.map(Place::Data));
         for &operand in explicit {
-            locations.push(self.locate(operand, works_in_place)?);
+            locations.push(match self.home_to_read(operand, works_in_place) {
+                Some(home) => {
+                    place = Some(home.place);
+                    Location::Memory(home.fetch)
+                }
+                None => Location::Register(self.register_for(operand)?),
+            });
         }
-        let address = instruction.address.map(|address| self.memory(Place::Data(address))).transpose()?;
+        let address = place.map(|place| self.memory(place)).transpose()?;
         let temporary = instruction.needs_temporary.then(|| self.vacate(RegisterSet::MAX)).transpose()?;
         let mut result = None;
         if let Some(value) = instruction.result {
@@ -184,26 +192,23 @@ impl<Opcode: Copy> Allocator<'_, Opcode> {
 
     /// Whether the straight-line code after the current item reads `value`.
     fn is_reused(&self, value: Value) -> bool {
-        self.liveness.value(value).next_use(self.at + 1) < self.liveness.boundary_after(self.at)
+        let life = self.liveness.value(value);
+        life.end > self.at && life.next_use(self.at + 1) < self.liveness.boundary_after(self.at)
     }
 
-    fn locate(
-        &mut self,
-        Operand { value, usage }: Operand,
-        works_in_place: bool,
-    ) -> Result<Location, Declined> {
-        if let Use::Fixed(register) = usage {
-            return self.copy(register, value).map(|()| Location::Register(register));
+    /// The home of an operand that the instruction is to read in place.
+    fn home_to_read(&self, Operand { value, usage }: Operand, works_in_place: bool) -> Option<Home> {
+        let has_spare = || self.free().count_ones() > u32::from(!works_in_place);
+        let stays = self.can_stay(value, usage) && !(self.is_reused(value) && has_spare());
+        self.homes[value.index()].filter(|_| stays)
+    }
+
+    fn register_for(&mut self, Operand { value, usage }: Operand) -> Result<Register, Declined> {
+        match usage {
+            Use::Fixed(register) => self.copy(register, value).map(|()| register),
+            Use::LowRegister => self.in_register(value, self.file.low),
+            _ => self.in_register(value, RegisterSet::MAX),
         }
-        let has_spare = self.free().count_ones() > u32::from(!works_in_place);
-        if let Some(home) = self.homes[value.index()]
-            && self.can_stay(value, usage)
-            && !(has_spare && self.is_reused(value))
-        {
-            return Ok(Location::Memory(self.memory(home.place)?, home.fetch));
-        }
-        let allowed = if usage == Use::LowRegister { self.file.low } else { RegisterSet::MAX };
-        self.in_register(value, allowed).map(Location::Register)
     }
 
     /// The register for a result. Overwriting an operand keeps a sum in one register all around its loop.

@@ -26,7 +26,8 @@ pub(crate) enum Memory {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Location {
     Register(Register),
-    Memory(Memory, Fetch),
+    /// At the instruction's [`address`](Compute::address).
+    Memory(Fetch),
 }
 
 /// What counts a loop's remaining iterations.
@@ -43,7 +44,8 @@ pub(crate) struct Compute<Opcode> {
     pub opcode: Opcode,
     pub result: Option<Register>,
     /// Without a tied one, which is in the result's register.
-    pub operands: SmallVec<[Location; 3]>,
+    pub operands: SmallVec<[Location; 4]>,
+    /// No instruction has more than one.
     pub address: Option<Memory>,
     pub temporary: Option<Register>,
 }

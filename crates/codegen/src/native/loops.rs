@@ -6,8 +6,6 @@
 
 use std::cmp::Reverse;
 
-use rustc_hash::FxHashMap;
-
 use super::allocate::{Allocator, Contents, OpenLoop};
 use super::allocation::{Action, Counter};
 use super::function::{Home, Item, Place, Value};
@@ -76,14 +74,15 @@ impl<Opcode: Copy> Allocator<'_, Opcode> {
     /// The values from outside that a loop reads, those first that a register saves most for.
     fn invariants(&self, id: usize) -> Vec<Value> {
         let span = self.liveness.spans[id];
-        let mut reads: FxHashMap<Value, usize> = FxHashMap::default();
+        let (mut invariants, mut reads) = (Vec::new(), vec![0usize; self.homes.len()]);
         // How often an item runs in one iteration, for each loop that is open around it.
         let mut frequencies = vec![1usize];
         for item in &self.function.items[span.open + 1..=span.close] {
             let frequency = frequencies[frequencies.len() - 1];
             self.function.each_operand(item, |value| {
                 if self.liveness.value(value).start < Some(span.open) {
-                    let reads = reads.entry(value).or_default();
+                    let reads = &mut reads[value.index()];
+                    invariants.extend((*reads == 0).then_some(value));
                     *reads = reads.saturating_add(frequency);
                 }
             });
@@ -95,11 +94,10 @@ impl<Opcode: Copy> Allocator<'_, Opcode> {
                 _ => {}
             }
         }
-        let mut invariants: Vec<_> = reads.keys().copied().collect();
         invariants.sort_by_cached_key(|&value| {
             let takes_a_load =
                 self.homes[value.index()].is_some() && self.liveness.value(value).needs_register;
-            (Reverse(reads[&value].saturating_add(takes_a_load.into())), value)
+            (Reverse(reads[value.index()].saturating_add(takes_a_load.into())), value)
         });
         invariants
     }

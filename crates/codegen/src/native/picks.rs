@@ -108,7 +108,8 @@ impl Picks {
     /// Whether they alternate units of `size` bytes from the low or `high` halves of both vectors' blocks.
     pub fn interleaves(&self, size: usize, high: bool) -> bool {
         let half = usize::from(high) * BLOCK / 2;
-        self.fits_each_block(|i| half + i / (2 * size) * size + i % size + i / size % 2 * BLOCK)
+        let within = size - 1;
+        self.fits_each_block(|i| half + (i / 2 & !within) + (i & within) + usize::from(i & size != 0) * BLOCK)
     }
 
     pub fn leaves_block(position: usize, entry: u8) -> bool {
@@ -121,15 +122,19 @@ impl Picks {
 
     /// The same in units of `size` bytes, if only whole ones move.
     pub fn units(&self, size: usize) -> Option<Units> {
-        let mut units: Units = smallvec![None; self.entries().len() / size];
-        for (i, &entry) in self.entries().iter().enumerate().filter(|&(_, &entry)| entry != ANY) {
-            let source = Source { is_second: entry >= SECOND, index: entry % SECOND / size as u8 };
-            if entry == ZERO
-                || usize::from(entry) % size != i % size
-                || *units[i / size].get_or_insert(source) != source
-            {
+        let mut units = Units::new();
+        for bytes in self.entries().chunks(size) {
+            let mut starts =
+                (0..).zip(bytes).filter(|&(_, &entry)| entry != ANY).map(|(i, entry)| entry.wrapping_sub(i));
+            let start = starts.next();
+            let is_whole = |start: u8| {
+                start < ZERO && start & (size as u8 - 1) == 0 && starts.all(|other| other == start)
+            };
+            if bytes.contains(&ZERO) || !start.is_none_or(is_whole) {
                 return None;
             }
+            let source = |at: u8| Source { is_second: at >= SECOND, index: at % SECOND >> size.ilog2() };
+            units.push(start.map(source));
         }
         Some(units)
     }
@@ -143,12 +148,12 @@ impl Picks {
 
     /// The units of one block, if all blocks move theirs alike and within themselves.
     pub fn units_of_each_block(&self, size: usize) -> Option<Units> {
-        let (units, count) = (self.units(size).filter(|_| !self.crosses_blocks())?, BLOCK / size);
+        let (units, count) = ((!self.crosses_blocks()).then(|| self.units(size))??, BLOCK / size);
         let mut merged: Units = smallvec![None; count];
         for (i, source) in units.iter().enumerate() {
             let Some(source) = source else { continue };
-            let local = Source { index: source.index % count as u8, ..*source };
-            if *merged[i % count].get_or_insert(local) != local {
+            let local = Source { index: source.index & (count as u8 - 1), ..*source };
+            if *merged[i & (count - 1)].get_or_insert(local) != local {
                 return None;
             }
         }

@@ -1,8 +1,6 @@
 //! The part of instruction selection that every instruction set shares: loops, loads and constants.
 
-use std::rc::Rc;
-
-use fusenest_kernel::{Address, Bytes, Fault, Kernel, Lane, MatrixOp, Op, Stmt, Vector};
+use fusenest_kernel::{Address, Bytes, Fault, Kernel, Lane, MatrixOp, Op, Pattern, Stmt, Vector};
 use rustc_hash::FxHashMap;
 
 use super::function::{Carry, Fetch, Function, Home, Instruction, Item, Loop, Place, Value};
@@ -18,7 +16,8 @@ pub(crate) struct Builder<'k, Opcode> {
     literals: FxHashMap<Bytes, Value>,
     /// The loads through parameters that selection has added, which are in scope everywhere.
     tables: FxHashMap<Home, Value>,
-    shuffles: FxHashMap<Picks, Rc<Recipe<Opcode>>>,
+    /// For each mask of the kernel: the shuffle of two values, and of one.
+    shuffles: Vec<[Option<Recipe<Opcode>>; 2]>,
     /// How many loops have opened or closed.
     brackets: usize,
 }
@@ -50,7 +49,7 @@ impl<'k, Opcode: Copy> Builder<'k, Opcode> {
             definitions: vec![None; vectors],
             literals: FxHashMap::default(),
             tables: FxHashMap::default(),
-            shuffles: FxHashMap::default(),
+            shuffles: kernel.patterns.iter().map(|_| [None, None]).collect(),
             brackets: 0,
         }
     }
@@ -63,6 +62,14 @@ impl<'k, Opcode: Copy> Builder<'k, Opcode> {
     /// The bytes in a vector.
     pub fn width(&self) -> usize {
         self.function.kernel.width
+    }
+
+    pub fn kernel(&self) -> &'k Kernel {
+        self.function.kernel
+    }
+
+    pub fn picks(&self, mask: Pattern) -> Picks {
+        Picks::new(&self.kernel()[mask], self.width())
     }
 
     pub fn value(&self, vector: Vector) -> Value {
@@ -124,8 +131,7 @@ impl<'k, Opcode: Copy> Builder<'k, Opcode> {
 
     /// A constant with the low bits of `bits` in each lane.
     pub fn splat(&mut self, lane: Lane, bits: u64) -> Value {
-        let (bytes, size) = (bits.to_le_bytes(), lane.size());
-        self.literal(std::array::from_fn(|i| bytes[i & (size - 1)]))
+        self.literal(lane.repeated(bits))
     }
 
     /// Adds an instruction, and gives its result.
@@ -205,7 +211,6 @@ pub(crate) trait Select<'k> {
 
     fn matrix(&mut self, op: MatrixOp) -> Result<(), Declined>;
 
-    /// Shuffles two values. The search is done once for each mask, since a kernel repeats a few.
     fn shuffle(&mut self, a: Value, b: Value, picks: &Picks) -> Value {
         let (a, picks) = match picks.reads() {
             [false, false] if picks.has_zeros() => return self.builder().literal([0; _]),
@@ -213,23 +218,28 @@ pub(crate) trait Select<'k> {
             [true, true] if a == b => (a, picks.of_one_vector()),
             [true, _] => (a, *picks),
         };
-        if picks.fits(|i| i) {
-            return a;
-        }
-        let known = self.builder().shuffles.get(&picks).cloned();
+        if picks.fits(|i| i) { a } else { self.choose_shuffle(a, b, &picks) }
+    }
+
+    /// A shuffle of the kernel's own. The search is done once for each mask, since a kernel repeats a few.
+    fn shuffle_by(&mut self, a: Value, b: Value, mask: Pattern) -> Value {
+        let (index, is_of_one) = (mask.0 as usize, usize::from(a == b));
+        let known = self.builder().shuffles[index][is_of_one].take();
         let recipe = known.unwrap_or_else(|| {
-            let inputs = [(); 2].map(|()| self.builder().new_value(None));
-            let start = self.builder().function.items.len();
-            let result = self.choose_shuffle(inputs[0], inputs[1], &picks);
+            let builder = self.builder();
+            let first = builder.new_value(None);
+            let inputs = [first, if a == b { first } else { builder.new_value(None) }];
+            let (start, picks) = (builder.function.items.len(), builder.picks(mask));
+            let result = self.shuffle(inputs[0], inputs[1], &picks);
             let steps = self.builder().function.items.drain(start..).filter_map(|item| match item {
                 Item::Instruction(instruction) => Some(instruction),
                 _ => None,
             });
-            let recipe = Rc::new(Recipe { inputs, steps: steps.collect(), result });
-            self.builder().shuffles.insert(picks, Rc::clone(&recipe));
-            recipe
+            Recipe { inputs, steps: steps.collect(), result }
         });
-        self.builder().follow(&recipe, [a, b])
+        let result = self.builder().follow(&recipe, [a, b]);
+        self.builder().shuffles[index][is_of_one] = Some(recipe);
+        result
     }
 
     /// Selects a list of statements, and gives the levels of loops in it.
@@ -240,14 +250,13 @@ pub(crate) trait Select<'k> {
             match stmt {
                 Stmt::Let(vector, op) => {
                     let value = match *op {
-                        Op::Literal(bytes) => builder.literal(bytes),
+                        Op::Literal(bytes) => builder.literal(builder.kernel()[bytes]),
                         Op::Load(load, at) => {
                             builder.declare(Home { place: Place::Data(at), fetch: load.into() })
                         }
                         Op::Shuffle(a, b, mask) => {
-                            let (a, b, picks) =
-                                (builder.value(a), builder.value(b), Picks::new(&mask, builder.width()));
-                            self.shuffle(a, b, &picks)
+                            let (a, b) = (builder.value(a), builder.value(b));
+                            self.shuffle_by(a, b, mask)
                         }
                         _ => self.op(op)?,
                     };

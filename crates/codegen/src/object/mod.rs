@@ -84,7 +84,7 @@ pub struct Object {
 impl Machine {
     /// What an object for `triple` is made for: at `level`, or else at the least that the target's users have.
     pub fn for_triple(triple: &Triple, level: Option<Level>) -> Result<Self, CodegenError> {
-        Self::with_system_of(triple.parsed().clone(), triple.processor(level)?)
+        Ok(Self::with_system_of(triple.parsed().clone(), triple.processor(level)?))
     }
 }
 

@@ -42,6 +42,7 @@ pub(super) struct Translator<'a> {
     pub function: Function,
     pub is_relaxed: bool,
     pub needs: Behaviours,
+    pub kernel: &'a Kernel,
     literals: &'a mut Literals,
     vectors: FxHashMap<Vector, Value>,
     /// The loads and literals that the innermost body has made.
@@ -56,6 +57,7 @@ pub(super) fn translate(kernel: &Kernel, literals: &mut Literals, is_relaxed: bo
         function: Function::new(kernel.parameters.len(), 0),
         is_relaxed,
         needs: Behaviours::empty(),
+        kernel,
         literals,
         vectors: FxHashMap::default(),
         made: FxHashMap::default(),
@@ -95,7 +97,7 @@ impl Translator<'_> {
         match *stmt {
             Stmt::Let(vector, ref op) => {
                 let value = match *op {
-                    Op::Literal(bytes) => Value::literal(&bytes),
+                    Op::Literal(bytes) => Value::literal(&self.kernel[bytes]),
                     Op::Load(load, address) => Value::Load(load, address),
                     _ => self.op(op),
                 };

@@ -107,7 +107,7 @@ fn instruction(op: Binary, lane: Lane) -> Option<Instruction<'static>> {
 impl Translator<'_> {
     /// Computes what is neither a load nor a literal.
     pub fn op(&mut self, op: &Op) -> Value {
-        let operands = Vec::from_iter(op.operands().into_iter().map(|vector| self.value(vector)));
+        let operands = Vec::from_iter(op.operands().map(|vector| self.value(vector)));
         match (*op, &operands[..]) {
             (Op::InsertBlock(_, _, address), _) => Value::Load(Load::Whole, address),
             (Op::Translate(table, _), &[index]) => self.look_up(table, index, U8, &[]),
@@ -115,7 +115,7 @@ impl Translator<'_> {
                 let distance = [I32Const(entries as i32 - 1), I32And, I32Const(stride.into()), I32Mul];
                 self.look_up(table, index, U32, &distance)
             }
-            (Op::Shuffle(_, _, mask), &[a, b]) => self.shuffle(a, b, &mask),
+            (Op::Shuffle(_, _, mask), &[a, b]) => self.shuffle(a, b, &self.kernel[mask]),
             (Op::Swizzle(..), &[table, index]) => {
                 let index = self.binary(Binary::And, U8, index, splat(U8, 0x8f));
                 self.swizzle(table, index)

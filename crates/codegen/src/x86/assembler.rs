@@ -25,6 +25,7 @@ impl Draft {
         Self { instruction, operands: 0 }
     }
 
+    #[inline(always)]
     pub fn push(&mut self, operand: Operand) {
         let instruction = &mut self.instruction;
         let kind = match operand {

@@ -281,7 +281,7 @@ impl Encoder<'_> {
 
     fn compute(&mut self, compute: &Compute<Opcode>) -> Result<(), Failure> {
         let Opcode { code, form, immediate, mask } = compute.opcode;
-        let address = compute.address.map(|address| self.memory(address)).transpose()?;
+        let mut address = compute.address.map(|address| self.memory(address)).transpose()?;
         let (result_size, operand_size) = match form {
             Form::Narrowing(bytes) => (bytes.into(), self.width),
             Form::Widening(bytes) | Form::Store(bytes) => (self.width, bytes.into()),
@@ -315,10 +315,10 @@ impl Encoder<'_> {
         for &location in &compute.operands {
             draft.push(match location {
                 Location::Register(register) => Operand::Register(part(register, operand_size)),
-                Location::Memory(memory, fetch) => Operand::Memory(MemoryOperand {
-                    is_broadcast: fetch != Fetch::Whole,
-                    ..self.memory(memory)?
-                }),
+                Location::Memory(fetch) => {
+                    let memory = address.take().expect("an operand in memory has an address");
+                    Operand::Memory(MemoryOperand { is_broadcast: fetch != Fetch::Whole, ..memory })
+                }
             });
         }
         if let (Form::Vector, Some(from)) = (form, address) {

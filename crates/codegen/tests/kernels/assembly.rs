@@ -13,7 +13,7 @@ use crate::harness::{Sketch, at};
 /// Two rows by two vectors of a product, summed in a loop and clamped.
 fn product(width: usize, step: impl Fn(Vector, Vector, Vector) -> Op, lane: Lane) -> Kernel {
     let mut sketch = Sketch::new(width);
-    let zero = sketch.builder.op(Op::Literal([0; _]));
+    let zero = sketch.builder.literal([0; _]);
     let mut sums = sketch.builder.open_loop(&[zero; 4]);
     let [rows, weights] = [4, 2 * width].map(|step| sketch.builder.cursor(1, sketch.input, step as i64));
     for (index, sum) in sums.iter_mut().enumerate() {
@@ -33,16 +33,18 @@ fn movement(width: usize) -> Kernel {
     let [a, b] = [0, 1].map(|index| sketch.load(index));
     let less = sketch.builder.op(Op::Binary(Binary::Less, Lane::F32, a, b));
     sketch.keep_op(Op::Select(Lane::F32, less, b, a));
-    sketch.keep_op(Op::Shuffle(a, b, std::array::from_fn(|i| (i / 2) as u8 + (i % 2) as u8 * pick::SECOND)));
+    let shuffled =
+        sketch.builder.shuffle(a, b, std::array::from_fn(|i| (i / 2) as u8 + (i % 2) as u8 * pick::SECOND));
+    sketch.keep(shuffled);
     let thirds = std::array::from_fn(|i| if 3 * i < width { 3 * i as u8 } else { pick::ANY });
-    let thirds = sketch.builder.op(Op::Shuffle(a, a, thirds));
+    let thirds = sketch.builder.shuffle(a, a, thirds);
     sketch.builder.store(at(sketch.output, 2 * width), thirds, 0, 13);
     sketch.finish()
 }
 
 fn snapshot(name: &str, level: Level, features: Features) {
     let processor = Processor::new(level, features, Core::TYPICAL);
-    let (machine, target) = (Machine::new(processor).unwrap(), processor.target());
+    let (machine, target) = (Machine::new(processor), processor.target());
     let best = target.products.iter().rfind(|product| product.form == ProductForm::Dot);
     let lanes = best.map_or([Lane::I16; 2], |product| [product.left, product.right]);
     let dot = |sum, a, b| Op::Dot(lanes, sum, a, b);
@@ -90,7 +92,7 @@ fn cranelift_uses_only_the_recorded_features() {
     sketch.keep_op(Op::Load(Load::Splat(1), at(sketch.input, 0)));
     let kernel = sketch.finish();
     let assembly = |features| {
-        let machine = Machine::new(Processor::new(Level::Portable, features, Core::TYPICAL)).unwrap();
+        let machine = Machine::new(Processor::new(Level::Portable, features, Core::TYPICAL));
         machine.assembly(&kernel).unwrap()
     };
     assert!(assembly(Features::FMA | Features::AVX2).contains("vpbroadcastb"));

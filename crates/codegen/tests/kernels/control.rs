@@ -44,7 +44,7 @@ impl Draft {
         match self.rng.u32(..12) {
             0..3 => Op::Load(Load::Whole, address),
             3 => Op::Load(Load::Splat(4), address),
-            4 => Op::Literal([self.rng.u8(..); _]),
+            4 => Op::Literal(self.builder.pattern([self.rng.u8(..); _])),
             5 => Op::Dot([Lane::I16; 2], a, b, c),
             6 => Op::Select(Lane::I32, a, b, c),
             7 => Op::Binary(Binary::Sub, Lane::I16, a, b),
@@ -153,7 +153,7 @@ fn many_pointers(width: usize, outer: usize, inner: usize) -> Kernel {
             builder.op(Op::Binary(Binary::Add, Lane::I32, sum, x))
         })
     };
-    let zero = builder.op(Op::Literal([0; _]));
+    let zero = builder.literal([0; _]);
     let sum = add_all(&mut builder, zero, &inputs);
     let sum = builder.open_loop(&[sum]);
     let sum = builder.open_loop(&sum)[0];
@@ -253,7 +253,7 @@ fn only_amx_has_matrices() {
 fn code_for_another_processor_is_not_loaded() {
     for level in Level::ALL.into_iter().filter(|&level| level != Level::Portable) {
         let processor = Processor::new(level, Features::empty(), Core::TYPICAL);
-        let loaded = load(&Machine::new(processor).unwrap(), &Sketch::new(processor.target().width).finish());
+        let loaded = load(&Machine::new(processor), &Sketch::new(processor.target().width).finish());
         assert_eq!(matches!(loaded, Err(LoadError::MissingLevel(_))), !has_level(level), "{level}");
     }
 }

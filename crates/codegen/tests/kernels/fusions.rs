@@ -27,7 +27,7 @@ fn check(level: Level, instructions: &[&str], add: impl Fn(&mut Sketch)) {
 
 fn shuffled(sketch: &mut Sketch, x: Vector, byte: impl Fn(usize) -> usize) -> Vector {
     let mask: Bytes = std::array::from_fn(|i| byte(i % 16) as u8);
-    sketch.builder.op(Op::Shuffle(x, x, mask))
+    sketch.builder.shuffle(x, x, mask)
 }
 
 /// Each lane of a vector repeated, and one from memory.
@@ -136,7 +136,7 @@ fn shifts_that_accumulate_and_constant_bounds() {
 }
 
 fn literal(sketch: &mut Sketch, value: f32) -> Vector {
-    sketch.builder.op(Op::Literal(std::array::from_fn(|i| value.to_le_bytes()[i % 4])))
+    sketch.builder.literal(std::array::from_fn(|i| value.to_le_bytes()[i % 4]))
 }
 
 #[test]
@@ -159,7 +159,7 @@ fn picked(sketch: &mut Sketch, vectors: &[Vector], source: impl Fn(usize) -> [us
             [vector, _] if vector < next => i as u8,
             _ => pick::ZERO,
         });
-        sketch.builder.op(Op::Shuffle(merged, vectors[next], mask))
+        sketch.builder.shuffle(merged, vectors[next], mask)
     })
 }
 

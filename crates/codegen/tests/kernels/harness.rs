@@ -32,7 +32,7 @@ pub fn subjects() -> Vec<Subject> {
     let levels = levels.filter(|&(level, _)| is_chosen(level));
     let mut subjects = Vec::new();
     for processor in levels.filter_map(|(level, hidden)| host_processor(Some(level), hidden).ok()) {
-        let machine = Machine::new(processor).unwrap();
+        let machine = Machine::new(processor);
         let widths = if processor.level() == Level::Portable {
             vec![16, 32, 64]
         } else {
@@ -110,7 +110,7 @@ pub fn load(machine: &Machine, kernel: &Kernel) -> Result<(Executable, Emitter),
     let call = Call { kernel: 0, arguments: (1..=kernel.parameters.len()).map(argument).collect() };
     let plan = Plan {
         shared: Vec::new(),
-        kernels: vec![kernel.clone()],
+        kernels: vec![kernel.clone().into()],
         buffers: [0, BYTES].map(|offset| Buffer { region: Region::Interface, offset, bytes: BYTES }).into(),
         steps: vec![Step::Kernels { tasks: vec![vec![call]], pitch: None }],
         run: vec![Control::Step(0)],

@@ -232,7 +232,7 @@ impl Model<'_> {
             get(&self.read(table.plus(offset as i64), lane.size()), lane, 0)
         };
         match op {
-            Op::Literal(bytes) => bytes.map(Some)[..width].to_vec(),
+            Op::Literal(bytes) => self.kernel[bytes].map(Some)[..width].to_vec(),
             Op::Load(Load::Widen(from, to), address) => {
                 self.lanes(to, |i| Some(entry(address, (i * from.size()) as i128, from)))
             }
@@ -296,7 +296,7 @@ impl Model<'_> {
                     _ => self.vector([a, b][usize::from(entry / pick::SECOND)])
                         [usize::from(entry % pick::SECOND)],
                 };
-                mask[..width].iter().map(byte).collect()
+                self.kernel[mask][..width].iter().map(byte).collect()
             }
             Op::Swizzle(table, index) => self.lanes(Lane::U8, |i| {
                 let index = of(index, Lane::I8, i);

@@ -94,7 +94,7 @@ fn shifts() {
     }
     for lane in [I32, U32] {
         check(lane, |sketch, [x, amounts, _]| {
-            let most = sketch.builder.op(Op::Literal(std::array::from_fn(|i| [31, 0, 0, 0][i % 4])));
+            let most = sketch.builder.literal(std::array::from_fn(|i| [31, 0, 0, 0][i % 4]));
             let amounts = sketch.builder.op(Op::Binary(Binary::And, lane, amounts, most));
             for op in [Binary::ShiftLeft, Binary::ShiftRight] {
                 sketch.keep_op(Op::Binary(op, lane, x, amounts));
@@ -176,9 +176,11 @@ fn literals() {
             0x2000_2000_2000_2000,
             0x0123_4567_89ab_cdef,
         ] {
-            sketch.keep_op(Op::Literal(std::array::from_fn(|i| bits.to_le_bytes()[i % 8])));
+            let literal = sketch.builder.literal(std::array::from_fn(|i| bits.to_le_bytes()[i % 8]));
+            sketch.keep(literal);
         }
-        sketch.keep_op(Op::Literal(std::array::from_fn(|i| i as u8)));
+        let literal = sketch.builder.literal(std::array::from_fn(|i| i as u8));
+        sketch.keep(literal);
         subject.check(&sketch.finish(), &random_bytes(0));
     }
 }
@@ -219,7 +221,7 @@ fn rounding_shifts() {
                 sketch.load(index),
                 std::array::from_fn(|i| (-((index + i / 4) as i32 % 32)).to_le_bytes()[i % 4]),
             );
-            let amounts = sketch.builder.op(Op::Literal(amounts));
+            let amounts = sketch.builder.literal(amounts);
             sketch.keep_op(Op::Binary(Binary::ShiftRound, I32, x, amounts));
         }
         let declined = (!subject.machine.processor().target().rounding_shifts)

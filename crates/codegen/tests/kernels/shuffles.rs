@@ -73,7 +73,8 @@ fn shuffles() {
                 let (a, b) = (sketch.load(index), sketch.load(index + 1));
                 // The second of each pair finds its recipe known.
                 for (a, b) in [(a, b), (b, a), (a, a)] {
-                    sketch.keep_op(Op::Shuffle(a, b, mask));
+                    let shuffled = sketch.builder.shuffle(a, b, mask);
+                    sketch.keep(shuffled);
                 }
             }
             subject.check(&sketch.finish(), &input);

@@ -75,28 +75,29 @@ pub(crate) enum Node {
 impl Node {
     /// Calls `visit` on each operand.
     pub fn for_each_operand(&mut self, mut visit: impl FnMut(&mut Id)) {
-        let operands: SmallVec<[&mut Id; 5]> = match self {
-            Self::Literal(_) => smallvec![],
-            Self::Load(access) => access.indirections.iter_mut().map(|by| &mut by.index).collect(),
-            Self::Store(access, value) => {
-                access.indirections.iter_mut().map(|by| &mut by.index).chain([value]).collect()
-            }
+        if let Self::Load(access) | Self::Store(access, _) = self {
+            access.indirections.iter_mut().for_each(|by| visit(&mut by.index));
+        }
+        match self {
+            Self::Literal(_) | Self::Load(_) => {}
             Self::Unary(_, a) | Self::Shift(a, _) | Self::Convert(a) | Self::Bits(a) | Self::Clamp(a, _) => {
-                smallvec![a]
+                visit(a)
             }
-            Self::HighestBit(a) | Self::Translate(_, a) | Self::Lookup { index: a, .. } => smallvec![a],
+            Self::Store(_, a)
+            | Self::HighestBit(a)
+            | Self::Translate(_, a)
+            | Self::Lookup { index: a, .. } => visit(a),
             Self::Binary(_, a, b) | Self::Check(a, _, b) | Self::Rescale(a, b) => {
-                smallvec![a, b]
+                [a, b].into_iter().for_each(visit)
             }
-            Self::MulAdd(a, b, c) | Self::Select(a, b, c) => smallvec![a, b, c],
-            Self::MulAddShift { x, factor, addend, .. } => smallvec![x, factor, addend],
-            Self::Reduce(reduction, _, term) => smallvec![&mut reduction.initial, term],
+            Self::MulAdd(a, b, c) | Self::Select(a, b, c) => [a, b, c].into_iter().for_each(visit),
+            Self::MulAddShift { x, factor, addend, .. } => [x, factor, addend].into_iter().for_each(visit),
+            Self::Reduce(reduction, _, term) => [&mut reduction.initial, term].into_iter().for_each(visit),
             Self::Contract(reduction, a, b, [a_zero, b_zero]) => {
                 let scaling = reduction.scaling.iter_mut().flat_map(Scaling::operands_mut);
-                [&mut reduction.initial, a, b, a_zero, b_zero].into_iter().chain(scaling).collect()
+                [&mut reduction.initial, a, b, a_zero, b_zero].into_iter().chain(scaling).for_each(visit);
             }
-        };
-        operands.into_iter().for_each(&mut visit);
+        }
     }
 
     pub fn access(&self) -> Option<&Access> {
@@ -172,23 +173,23 @@ impl Body {
     /// Only what `root` needs.
     pub(super) fn pruned(mut self, root: Id) -> Self {
         self.terms.truncate(root + 1);
-        let mut needed = vec![false; root + 1];
-        needed[root] = true;
+        // For each term that is needed: at first any place, and then its new one.
+        let mut places: SmallVec<[Option<Id>; 32]> = smallvec![None; root + 1];
+        places[root] = Some(root);
         for id in (0..=root).rev() {
-            if needed[id] {
-                self.terms[id].node.for_each_operand(|operand| needed[*operand] = true);
+            if places[id].is_some() {
+                self.terms[id].node.for_each_operand(|operand| places[*operand] = Some(*operand));
             }
         }
-        if !needed.contains(&false) {
-            return self;
+        if places.contains(&None) {
+            places.iter_mut().flatten().enumerate().for_each(|(new, place)| *place = new);
+            let mut kept = places.iter().map(Option::is_some);
+            self.terms.retain_mut(|term| {
+                term.node.for_each_operand(|operand| *operand = places[*operand].unwrap_or(*operand));
+                kept.next() == Some(true)
+            });
         }
-        let (mut terms, mut moved) = (Vec::with_capacity(root + 2), vec![0; root + 1]);
-        for (id, mut term) in self.terms.into_iter().enumerate().filter(|&(id, _)| needed[id]) {
-            term.node.for_each_operand(|operand| *operand = moved[*operand]);
-            moved[id] = terms.len();
-            terms.push(term);
-        }
-        Self { terms }
+        self
     }
 
     pub fn accesses(&self) -> impl Iterator<Item = &Access> {

@@ -2,9 +2,10 @@
 //! tables of its own constants, and keeps one of any kernels that came out the same.
 
 use std::rc::Rc;
+use std::sync::Arc;
 
 use fusenest_kernel::{ALIGNMENT, Argument, Buffer, Call, Control, Kernel, Region, Step, Task};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::{SmallVec, smallvec};
 
 use super::table::Instance;
@@ -21,7 +22,7 @@ pub(crate) struct Linked {
     pub buffers: Buffers,
     pub scratch: FxHashMap<BufferId, Buffer>,
     pub(super) tables: FxHashMap<Instance, BufferId>,
-    pub kernels: Vec<Kernel>,
+    pub kernels: Vec<Arc<Kernel>>,
     pub steps: Vec<Step>,
     pub infos: Vec<StepInfo>,
     pub run: Vec<Control>,
@@ -36,7 +37,7 @@ struct Callee {
 }
 
 pub(crate) fn link(schedule: Schedule, vectorized: Vec<Vectorized>) -> Linked {
-    let mut distinct: FxHashMap<Kernel, usize> = FxHashMap::default();
+    let mut distinct = FxHashMap::with_capacity_and_hasher(vectorized.len(), FxBuildHasher);
     let callee = |Vectorized { kernel, bindings }| {
         let next = distinct.len();
         Callee { kernel: *distinct.entry(kernel).or_insert(next), bindings }
@@ -44,7 +45,7 @@ pub(crate) fn link(schedule: Schedule, vectorized: Vec<Vectorized>) -> Linked {
     let callees = Vec::from_iter(vectorized.into_iter().map(callee));
     let mut kernels = Vec::from_iter(distinct);
     kernels.sort_unstable_by_key(|&(_, index)| index);
-    let kernels = kernels.into_iter().map(|(kernel, _)| kernel).collect();
+    let kernels = kernels.into_iter().map(|(kernel, _)| Arc::new(kernel)).collect();
 
     let mut linked = Linked { buffers: schedule.program.buffers, kernels, ..Linked::default() };
     linked.run = linked.block(schedule.program.body, &callees);

@@ -59,7 +59,7 @@ fn copy<'a, const FROM: usize, const TO: usize>(
 ) {
     let source = source.as_chunks::<FROM>().0;
     for (base, row) in rows {
-        for (to, &index) in row.as_chunks_mut::<TO>().0.iter_mut().zip(&column.elements) {
+        for (to, &index) in row.as_chunks_mut::<TO>().0.iter_mut().zip(&*column.elements) {
             *to = source.get(base.wrapping_add(index) as usize).map_or([0; TO], |&from| convert(from));
         }
     }

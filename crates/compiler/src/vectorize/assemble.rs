@@ -18,6 +18,11 @@ pub(super) enum Slot {
 }
 
 impl Slot {
+    /// The element at `offset` from `base`, if there is one.
+    pub fn element(base: Address, lane: Lane, offset: Option<i64>) -> Self {
+        offset.map_or(Self::Any, |offset| Self::Memory(base.plus(offset * lane.size() as i64)))
+    }
+
     pub fn plus(self, bytes: usize) -> Self {
         match self {
             Self::Any | Self::Zero => self,
@@ -69,10 +74,18 @@ pub(super) enum Lanes {
 /// The first of `slots`, if the others follow it at steps of `size`, starting over after `period`,
 /// which is a power of two.
 pub(super) fn run(slots: &[Slot], size: usize, period: usize) -> Option<Slot> {
-    let first = *slots.first().filter(|first| matches!(first, Slot::Memory(_) | Slot::Register(..)))?;
-    let follows =
-        |(i, &slot): (usize, &Slot)| slot == Slot::Any || slot == first.plus((i * size) & (period - 1));
-    slots.iter().enumerate().all(follows).then_some(first)
+    let distances = slots.iter().enumerate().map(|(i, &slot)| (slot, (i * size) & (period - 1)));
+    let mut distances = distances.filter(|(slot, _)| !matches!(slot, Slot::Any));
+    let is_run = match *slots.first()? {
+        Slot::Memory(first) => {
+            distances.all(|(slot, by)| matches!(slot, Slot::Memory(at) if at == first.plus(by as i64)))
+        }
+        Slot::Register(vector, first) => distances.all(
+            |(slot, by)| matches!(slot, Slot::Register(own, at) if (own, at) == (vector, first + by as u8)),
+        ),
+        Slot::Any | Slot::Zero => false,
+    };
+    is_run.then_some(slots[0])
 }
 
 /// The mask that makes the elements at `slots` of `vector`, if they all lie there.
@@ -107,7 +120,7 @@ impl Vectorizer<'_> {
 
     pub(super) fn pack(&mut self, lanes: &Lanes, lane: Lane) -> Vectors {
         match lanes {
-            Lanes::Packed(vectors) => vectors.clone(),
+            Lanes::Packed(vectors) => Vectors::from_slice(vectors),
             Lanes::Scattered(slots) => {
                 slots.chunks(self.lanes(lane)).map(|each| self.assemble(each, lane.size())).collect()
             }
@@ -220,7 +233,7 @@ impl Vectorizer<'_> {
     pub(super) fn shuffle(&mut self, a: Vector, b: Vector, mask: Bytes) -> Vector {
         let keeps_first =
             mask.iter().enumerate().all(|(i, &entry)| entry == pick::ANY || usize::from(entry) == i);
-        if keeps_first { a } else { self.op(Op::Shuffle(a, b, mask)) }
+        if keeps_first { a } else { self.builder.shuffle(a, b, mask) }
     }
 
     /// The blocks that each block of the result draws on, side by side where they come from one place.

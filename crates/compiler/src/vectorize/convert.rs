@@ -4,6 +4,7 @@ use fusenest_kernel::{BLOCK, Binary, Lane, Load, Op, Vector};
 
 use super::assemble::{Lanes, Slot, Slots, run};
 use super::evaluate::Site;
+use super::points::Point;
 use super::{Vectorizer, Vectors};
 use crate::loops::{Id, Interval};
 
@@ -87,10 +88,7 @@ impl Vectorizer<'_> {
             self.limit(&mut vectors, lane, range, bounds);
             return self.resize(&Lanes::Packed(vectors), lane, to, count);
         }
-        // Narrowing saturates for free, but works within blocks: follow where each lane lands.
-        let (width, size) = (self.target.width, lane.size());
-        let mut places =
-            Vec::from_iter((0..count).map(|i| ((i * size) >> width.ilog2(), (i * size) & (width - 1))));
+        let (width, size, mut rounds) = (self.target.width, lane.size(), 0);
         while lane.size() > to.size() {
             lane = if lane.size() == 2 * to.size() { to } else { Lane::I16 };
             range = range.clamped(Interval::of(lane));
@@ -98,16 +96,17 @@ impl Vectorizer<'_> {
                 .chunks(2)
                 .map(|pair| self.op(Op::Narrow(lane, pair[0], pair[pair.len() - 1])))
                 .collect();
-            for (vector, byte) in &mut places {
-                (*vector, *byte) =
-                    (*vector / 2, *byte / BLOCK * BLOCK + (*byte % BLOCK + *vector % 2 * BLOCK) / 2);
-            }
+            rounds += 1;
         }
         self.limit(&mut vectors, to, range, bounds);
-        let slot = |((vector, byte), point): ((usize, usize), &Option<_>)| {
-            point.map_or(Slot::Any, |_| Slot::Register(vectors[vector], byte as u8))
+        // Narrowing saturates for free, but works within blocks: each block has a part of those of several vectors.
+        let slot = |(i, point): (usize, &Point)| {
+            let (vector, byte) = ((i * size) >> width.ilog2(), (i * size) & (width - 1));
+            let within = (byte % BLOCK + (vector & ((1 << rounds) - 1)) * BLOCK) >> rounds;
+            let slot = Slot::Register(vectors[vector >> rounds], (byte / BLOCK * BLOCK + within) as u8);
+            if point.is_idle() { Slot::Any } else { slot }
         };
-        Lanes::Scattered(places.into_iter().zip(&site.points.list).map(slot).collect())
+        Lanes::Scattered(site.points.list.iter().enumerate().map(slot).collect())
     }
 
     /// Applies those of `bounds` that values in `range` can pass.

@@ -1,6 +1,6 @@
 //! Computes a body's nodes at a list of points.
 
-use fusenest_kernel::{Address, Binary, Lane, Op, Vector, pick};
+use fusenest_kernel::{Address, Binary, Bytes, Lane, Op, Vector, pick};
 
 use super::assemble::{Lanes, Slot, Slots};
 use super::points::Points;
@@ -28,16 +28,18 @@ impl<'a> Site<'a> {
 
 impl Vectorizer<'_> {
     pub(super) fn evaluate(&mut self, site: &mut Site, id: Id) -> Lanes {
-        if let Some(known) = &site.known[id] {
-            return known.clone();
-        }
-        let lanes = self.compute(site, id);
-        site.known[id].insert(lanes).clone()
+        self.known(site, id).clone()
     }
 
     pub(super) fn vectors(&mut self, site: &mut Site, id: Id) -> Vectors {
-        let lanes = self.evaluate(site, id);
-        self.pack(&lanes, site.lane(id))
+        let lane = site.lane(id);
+        let lanes = self.known(site, id);
+        self.pack(lanes, lane)
+    }
+
+    fn known<'s>(&mut self, site: &'s mut Site, id: Id) -> &'s Lanes {
+        let lanes = site.known[id].take().unwrap_or_else(|| self.compute(site, id));
+        site.known[id].insert(lanes)
     }
 
     fn each<const N: usize>(
@@ -88,7 +90,7 @@ impl Vectorizer<'_> {
                 let live = slots
                     .iter()
                     .zip(&site.points.list)
-                    .map(|(&slot, point)| point.map_or(Slot::Zero, |_| slot));
+                    .map(|(&slot, point)| if point.is_idle() { Slot::Zero } else { slot });
                 let mut live: Slots = live.collect();
                 live.resize(live.len().next_multiple_of(self.lanes(site.lane(mask))), Slot::Zero);
                 for mask in self.pack(&Lanes::Scattered(live.into()), site.lane(mask)) {
@@ -116,10 +118,7 @@ impl Vectorizer<'_> {
         if let Some(vectors) = self.transposed(base, access, lane, points) {
             return Lanes::Packed(vectors);
         }
-        let slot = |offset: &Option<i64>| {
-            offset.map_or(Slot::Any, |offset| Slot::Memory(base.plus(offset * lane.size() as i64)))
-        };
-        Lanes::Scattered(points.offsets(access).iter().map(slot).collect())
+        Lanes::Scattered(points.offsets(access).map(|offset| Slot::element(base, lane, offset)).collect())
     }
 
     /// Looks up the low seven bits in both halves of the table at once, a row of 16 at a time. An index
@@ -150,9 +149,9 @@ impl Vectorizer<'_> {
         let bytes = self.buffers.contents(table).unwrap_or_default();
         let entry = |row: usize, i: usize| element(bytes, Lane::U8, 16 * row + i % 16) as u8;
         std::array::from_fn(|row| {
-            self.op(Op::Literal(std::array::from_fn(|i| {
+            self.builder.literal(std::array::from_fn(|i| {
                 entry(row, i) ^ if row % 8 == 0 { 0 } else { entry(row - 1, i) }
-            })))
+            }))
         })
     }
 
@@ -175,23 +174,30 @@ impl Vectorizer<'_> {
     fn mul_add_shift(&mut self, site: &mut Site, [x, factor, addend]: [Id; 3], shift: u8) -> Lanes {
         let (width, xs) = (self.target.width, self.vectors(site, x));
         let [factors, addends] = [factor, addend].map(|id| self.halves(site, id));
-        let words = |word: &dyn Fn(usize) -> usize| {
-            std::array::from_fn(|i| if i < width { (4 * word(i / 4) + i % 4) as u8 } else { pick::ANY })
-        };
         // A shift by 32 leaves the results in the high words, where the last shuffle finds them. Any other moves
         // each to its own word first.
         let (high, shifts) = if shift == 32 { (1, [0, 0]) } else { (0, [-(shift as i8), 32 - shift as i8]) };
-        let spread = words(&|word| word | 1);
-        let join = words(&|word| (word | high) + word % 2 * usize::from(pick::SECOND) / 4);
+        let spread = self.builder.pattern(word_mask(width, |word| word | 1));
+        let join = word_mask(width, |word| (word | high) + word % 2 * (pick::SECOND / 4));
+        let join = self.builder.pattern(join);
         let result = |(i, x): (usize, Vector)| {
-            let x_odd = self.shuffle(x, x, spread);
+            let x_odd = self.op(Op::Shuffle(x, x, spread));
             let [even, odd] = [(0, x), (1, x_odd)].map(|(parity, x)| {
                 let product = self.op(Op::Binary(Binary::MulEven, Lane::I32, x, factors[parity][i]));
                 let sum = self.op(Op::Binary(Binary::Add, Lane::I64, product, addends[parity][i]));
                 if shifts[parity] == 0 { sum } else { self.op(Op::Shift(Lane::U64, sum, shifts[parity])) }
             });
-            self.shuffle(even, odd, join)
+            self.op(Op::Shuffle(even, odd, join))
         };
         Lanes::Packed(xs.into_iter().enumerate().map(result).collect())
     }
+}
+
+/// The mask that takes each word of a vector of `width` bytes from the word that `source` gives for it.
+fn word_mask(width: usize, source: impl Fn(u8) -> u8) -> Bytes {
+    let mut mask = [pick::ANY; _];
+    for (word, entries) in (0..).zip(mask[..width].as_chunks_mut().0) {
+        *entries = [0, 1, 2, 3].map(|byte| 4 * source(word) + byte);
+    }
+    mask
 }

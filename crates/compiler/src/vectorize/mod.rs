@@ -126,8 +126,7 @@ impl Vectorizer<'_> {
     }
 
     fn splat(&mut self, lane: Lane, bits: i64) -> Vector {
-        let (bytes, last) = (bits.to_le_bytes(), lane.size() - 1);
-        self.op(Op::Literal(std::array::from_fn(|i| bytes[i & last])))
+        self.builder.literal(lane.repeated(bits as u64))
     }
 
     /// Runs `body` on each tile of some loops, with the vectors carried so far. The whole tiles of each loop become

@@ -15,15 +15,13 @@ impl Vectorizer<'_> {
     pub(super) fn write(&mut self, part: &Part, lanes: &Lanes, points: &Points, writes: &mut Writes) {
         let (lane, width): (Lane, _) = (part.body[part.body.root()].lane, self.target.width);
         let base = self.address(&part.body, part.store(), lane);
-        let place = |offset: &Option<i64>| {
-            offset.map_or(Slot::Any, |offset| Slot::Memory(base.plus(offset * lane.size() as i64)))
-        };
-        let places: Slots = points.offsets(part.store()).iter().map(place).collect();
+        let places: Slots =
+            points.offsets(part.store()).map(|offset| Slot::element(base, lane, offset)).collect();
         let slots = self.slots(lanes, lane, points.len());
         for (places, slots) in places.chunks(self.lanes(lane)).zip(slots.chunks(self.lanes(lane))) {
             if let (Some(Slot::Memory(to)), Slot::Register(..)) = (run(places, lane.size(), width), slots[0])
                 && places.len() * lane.size() == width
-                && !places.contains(&Slot::Any)
+                && !places.iter().any(|place| matches!(place, Slot::Any))
             {
                 let value = self.assemble(slots, lane.size());
                 self.builder.store(to, value, 0, width);

@@ -5,6 +5,7 @@
 //! asks for some vector, each row gets a column for it. Only the recipe is made here; `pack` fills it in.
 
 use std::hash::{Hash, Hasher};
+use std::rc::Rc;
 
 use fusenest_kernel::{Address, Lane, Load, Op, Pointer, Vector};
 use rustc_hash::FxHashMap;
@@ -24,7 +25,7 @@ pub(crate) struct Column {
     pub from: Lane,
     pub to: Lane,
     /// The source's elements in the first row.
-    pub elements: SmallVec<[i64; 16]>,
+    pub elements: Rc<[i64]>,
     /// How far they move with each of the table's loops.
     pub strides: SmallVec<[i64; 3]>,
 }
@@ -91,7 +92,7 @@ impl Vectorizer<'_> {
 
     /// The elements that a constant has at `points`, from a table, unless they are all the same one.
     pub(super) fn tabulated(&mut self, access: &Access, lane: Lane, points: &Points) -> Option<Vectors> {
-        let offsets = self.has_table(access).then(|| points.offsets(access))?;
+        let offsets = self.has_table(access).then(|| Vec::from_iter(points.offsets(access)))?;
         let varies = offsets.iter().flatten().any(|&offset| Some(offset) != offsets[0]);
         let vectors = offsets.chunks(self.lanes(lane));
         varies.then(|| vectors.map(|offsets| self.table_vector(access, [lane; 3], offsets)).collect())
@@ -106,9 +107,9 @@ impl Vectorizer<'_> {
         offsets: &[Option<i64>],
     ) -> Vector {
         let first = self.first_element(access);
-        let mut elements: SmallVec<_> =
-            offsets.iter().map(|offset| offset.map_or(Column::IDLE, |offset| first + offset)).collect();
-        elements.resize(self.lanes(loaded), Column::IDLE);
+        let element =
+            |lane| offsets.get(lane).copied().flatten().map_or(Column::IDLE, |offset: i64| first + offset);
+        let elements = (0..self.lanes(loaded)).map(element).collect();
         let step = |frame: &OpenLoop| access.stride(frame.cut.dim) * frame.cut.tile as i64;
         let strides = self.frames.iter().map(step).filter(|&step| step != 0).collect();
         let column = Column { source: access.buffer.0, from, to: stored, elements, strides };

@@ -5,7 +5,7 @@
 
 use std::sync::LazyLock;
 
-use fusenest_kernel::{Address, BLOCK, Bytes, Lane, Op, Vector, pick};
+use fusenest_kernel::{Address, BLOCK, Bytes, Lane, Vector, pick};
 
 use super::assemble::Slot;
 use super::points::Points;
@@ -24,7 +24,7 @@ impl Vectorizer<'_> {
                 })
             })
         });
-        self.op(Op::Shuffle(a, b, MASKS[size.ilog2() as usize][usize::from(is_high)]))
+        self.builder.shuffle(a, b, MASKS[size.ilog2() as usize][usize::from(is_high)])
     }
 
     /// Vector number `index` of those that have, in each block, `size` bytes of each of the `rows` in turn.
@@ -51,7 +51,7 @@ impl Vectorizer<'_> {
         };
         let (size, block) = (unit * lane.size(), (BLOCK / lane.size()) as i64);
         points.common_indices().find(|&(dim, _)| access.stride(dim) == unit as i64 && size <= BLOCK)?;
-        let offsets = points.offsets(access);
+        let offsets = Vec::from_iter(points.offsets(access));
         let jump = (offsets.get(unit).copied()?? - offsets[0]?).abs();
         // How far the row lies from the tile's first, within the block that they share.
         let moves = points.common_indices().map(|(dim, index)| (access.stride(dim), index));

@@ -45,7 +45,7 @@ enum Kept {
 
 struct Emitted {
     processor: Processor,
-    kernel: Kernel,
+    kernel: Arc<Kernel>,
     code: Arc<Code>,
 }
 
@@ -128,24 +128,26 @@ impl Caches {
     pub fn emit(
         &self,
         machine: &Machine,
-        kernels: &[Kernel],
+        kernels: &[Arc<Kernel>],
         threads: usize,
     ) -> Result<Vec<Arc<Code>>, CodegenError> {
         let processor = machine.processor();
         let fingerprints = Vec::from_iter(kernels.iter().map(|kernel| FxBuildHasher.hash_one(kernel)));
-        let find = |(kernel, &fingerprint): (&Kernel, &u64)| {
+        let find = |(kernel, &fingerprint): (&Arc<Kernel>, &u64)| {
             let is_same = |known: &Emitted| known.processor == processor && known.kernel == *kernel;
             locked(&self.kernels).find(fingerprint, |known| is_same(known).then(|| Arc::clone(&known.code)))
         };
         let mut codes = Vec::from_iter(kernels.iter().zip(&fingerprints).map(find));
         let missing = Vec::from_iter((0..kernels.len()).filter(|&at| codes[at].is_none()));
-        let emitted = machine.emit_all(&Vec::from_iter(missing.iter().map(|&at| &kernels[at])), threads)?;
+        let emitted = machine.emit_all(&Vec::from_iter(missing.iter().map(|&at| &*kernels[at])), threads)?;
 
         let mut shelf = locked(&self.kernels);
         for (at, code) in missing.into_iter().zip(emitted) {
-            let (kernel, code) = (kernels[at].clone(), Arc::new(code));
+            let (kernel, code) = (Arc::clone(&kernels[at]), Arc::new(code));
             // About every other statement defines a vector, at the worst.
-            let bytes = code.bytes.capacity() + 2 * size_of::<Stmt>() * kernel.vectors as usize;
+            let bytes = code.bytes.capacity()
+                + size_of_val(&kernel.patterns[..])
+                + 2 * size_of::<Stmt>() * kernel.vectors as usize;
             codes[at] = Some(Arc::clone(&code));
             shelf.add(fingerprints[at], Emitted { processor, kernel, code }, bytes);
         }

@@ -68,6 +68,7 @@ impl Footprint {
         require(matrices.len() <= Matrix::COUNT && matrices.iter().all(fits), "a matrix does not fit")?;
         let mut walk = Walk {
             width: kernel.width,
+            patterns: kernel.patterns.len(),
             matrices,
             vectors: vec![Binding::Unbound; kernel.vectors as usize],
             pointers: vec![Binding::Unbound; kernel.pointers as usize],
@@ -108,6 +109,7 @@ fn lookup<T>(bindings: &[Binding<T>], name: u32) -> Result<&T, VerifyError> {
 
 struct Walk<'a> {
     width: usize,
+    patterns: usize,
     matrices: &'a [MatrixShape],
     vectors: Vec<Binding<()>>,
     /// Each pointer's parameter and positions.
@@ -140,6 +142,9 @@ impl Walk<'_> {
         match stmt {
             Stmt::Let(vector, op) => {
                 require(is_exact_about_memory(op, self.width), "a load has an impossible size")?;
+                if let Op::Literal(pattern) | Op::Shuffle(.., pattern) = op {
+                    require((pattern.0 as usize) < self.patterns, "a pattern is out of range")?;
+                }
                 self.uses(op.operands())?;
                 if let Some((address, bytes)) = op.read(self.width) {
                     self.read(address, bytes)?;

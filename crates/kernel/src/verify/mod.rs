@@ -17,6 +17,7 @@ use std::ops::{Deref, Range};
 
 pub use footprint::Footprint;
 use footprint::Reach;
+use smallvec::SmallVec;
 
 use crate::{Buffer, BufferId, Call, Control, Plan, Region, SLACK, Step, Task};
 
@@ -55,7 +56,8 @@ impl Deref for VerifiedPlan {
 impl VerifiedPlan {
     /// Checks `plan`.
     pub fn new(plan: Plan) -> Result<Self, VerifyError> {
-        let footprints = plan.kernels.iter().map(Footprint::of).collect::<Result<Vec<_>, _>>()?;
+        let footprints =
+            plan.kernels.iter().map(|kernel| Footprint::of(kernel)).collect::<Result<Vec<_>, _>>()?;
         for (index, buffer) in plan.buffers.iter().enumerate() {
             let has_slack = match buffer.region {
                 Region::Shared(index) => plan.shared.get(index).is_some_and(|bytes| bytes.len() >= SLACK),
@@ -86,26 +88,23 @@ impl VerifiedPlan {
     }
 }
 
-/// The buffers that some work reads and writes.
-#[derive(Default)]
-struct Touched {
-    read: Vec<Buffer>,
-    written: Vec<Buffer>,
+/// A buffer that some work reads or writes.
+#[derive(Clone, Copy)]
+struct Touch {
+    id: BufferId,
+    buffer: Buffer,
+    writes: bool,
 }
 
-impl Touched {
-    fn is_aliased(&self) -> bool {
-        let spans = |buffers: &[Buffer], side: usize| {
-            let span = move |b: &Buffer| (b.region, b.offset as i128..b.range().end as i128, side);
-            buffers.iter().map(span).collect::<Vec<_>>()
-        };
-        owners_overlap([spans(&self.read, 0), spans(&self.written, 1)].concat())
+impl Touch {
+    fn span(&self, owner: usize) -> (Region, Range<i128>, usize) {
+        (self.buffer.region, self.buffer.offset as i128..self.buffer.range().end as i128, owner)
     }
 }
 
 /// Whether two ranges with the same key and different owners share a byte.
-fn owners_overlap<Key: Ord + Copy>(mut spans: Vec<(Key, Range<i128>, usize)>) -> bool {
-    spans.retain(|(_, range, _)| !range.is_empty());
+fn owners_overlap<Key: Ord + Copy>(spans: impl IntoIterator<Item = (Key, Range<i128>, usize)>) -> bool {
+    let mut spans: SmallVec<[_; 8]> = spans.into_iter().filter(|(_, range, _)| !range.is_empty()).collect();
     spans.sort_unstable_by_key(|(key, range, _)| (*key, range.start));
     let mut furthest: Option<(Key, i128, usize)> = None;
     for (key, range, owner) in spans {
@@ -157,72 +156,67 @@ impl Verifier<'_> {
     }
 
     fn step(&self, index: usize, is_written: &mut [bool]) -> Result<(), VerifyError> {
-        let exclusive = |touched: &Touched| {
-            if touched.written.iter().any(|buffer| buffer.region.is_constant()) {
+        let exclusive = |touches: &[Touch]| {
+            if touches.iter().any(|touch| touch.writes && touch.buffer.region.is_constant()) {
                 return Err(VerifyError::WritesConstant(index));
             }
-            if touched.is_aliased() { Err(VerifyError::Aliased(index)) } else { Ok(()) }
+            let is_aliased = owners_overlap(touches.iter().map(|touch| touch.span(touch.writes.into())));
+            if is_aliased { Err(VerifyError::Aliased(index)) } else { Ok(()) }
         };
-        let (tasks, pitch) = match &self.plan.steps[index] {
-            Step::Kernels { tasks, pitch } => (tasks, *pitch),
+        let mut touches = Vec::new();
+        match &self.plan.steps[index] {
             Step::Host { inputs, outputs } => {
-                let buffers =
-                    |ids: &[BufferId]| ids.iter().map(|&id| self.buffer(id)).collect::<Result<_, _>>();
-                exclusive(&Touched { read: buffers(inputs)?, written: buffers(outputs)? })?;
-                outputs.iter().for_each(|id| is_written[id.0] = true);
-                return Ok(());
+                for (ids, writes) in [(inputs, false), (outputs, true)] {
+                    for &id in ids {
+                        touches.push(Touch { id, buffer: self.buffer(id)?, writes });
+                    }
+                }
+                exclusive(&touches)?;
             }
-        };
-        let (mut all, mut written) = (Touched::default(), Vec::new());
-        for call in tasks.iter().flatten() {
-            let touched = self.call(call, &mut written)?;
-            exclusive(&touched)?;
-            all.read.extend(touched.read.into_iter().filter(|buffer| buffer.region != Region::Scratch));
-            all.written.extend(touched.written.into_iter().filter(|buffer| buffer.region != Region::Scratch));
+            Step::Kernels { tasks, .. } => {
+                for call in tasks.iter().flatten() {
+                    let before = touches.len();
+                    self.call(call, &mut touches)?;
+                    exclusive(&touches[before..])?;
+                }
+            }
         }
-        written.iter().for_each(|id| is_written[id.0] = true);
+        touches.iter().for_each(|touch| is_written[touch.id.0] |= touch.writes);
+
+        let Step::Kernels { tasks, pitch } = &self.plan.steps[index] else { return Ok(()) };
         if tasks.len() < 2 {
             return Ok(());
         }
-        exclusive(&all)?;
         let shared = |id: BufferId| self.plan.buffers[id.0].region != Region::Scratch;
-        let place = |id: BufferId| {
-            let buffer = self.plan.buffers[id.0];
-            (buffer.region, buffer.offset as i128..buffer.range().end as i128, id.0)
-        };
-        let buffers_overlap =
-            owners_overlap(written.into_iter().filter(|&id| shared(id)).map(place).collect());
-        if buffers_overlap || !writes_are_disjoint(tasks, pitch, self.footprints, shared) {
+        touches.retain(|touch| shared(touch.id));
+        exclusive(&touches)?;
+        let written = touches.iter().filter(|touch| touch.writes).map(|touch| touch.span(touch.id.0));
+        if owners_overlap(written) || !writes_are_disjoint(tasks, *pitch, self.footprints, shared) {
             return Err(VerifyError::Race(index));
         }
         Ok(())
     }
 
-    fn call(&self, call: &Call, written_ids: &mut Vec<BufferId>) -> Result<Touched, VerifyError> {
+    /// Checks the bounds of a call, and adds what it touches.
+    fn call(&self, call: &Call, touches: &mut Vec<Touch>) -> Result<(), VerifyError> {
         let footprint = self.footprints.get(call.kernel).ok_or(VerifyError::Dangling("kernel"))?;
         if footprint.parameters.len() != call.arguments.len() {
             return Err(VerifyError::Dangling("parameter"));
         }
-        let mut touched = Touched::default();
         for (argument, Reach { read, written, .. }) in call.arguments.iter().zip(&footprint.parameters) {
-            let buffer = self.buffer(argument.buffer)?;
-            let within = |range: &Range<i128>, slack: usize| {
-                let reach = shifted(range, argument.offset);
-                if reach.start >= 0 && reach.end <= buffer.bytes as i128 + slack as i128 {
-                    return Ok(buffer);
+            let (id, buffer) = (argument.buffer, self.buffer(argument.buffer)?);
+            for (range, slack, writes) in [(read, SLACK, false), (written, 0, true)] {
+                let Some(reach) = range.as_ref().map(|range| shifted(range, argument.offset)) else {
+                    continue;
+                };
+                if reach.start < 0 || reach.end > buffer.bytes as i128 + slack as i128 {
+                    let (kernel, bytes) = (call.kernel, buffer.bytes);
+                    return Err(VerifyError::OutOfBounds { kernel, buffer: id.0, reach, bytes });
                 }
-                let (kernel, bytes) = (call.kernel, buffer.bytes);
-                Err(VerifyError::OutOfBounds { kernel, buffer: argument.buffer.0, reach, bytes })
-            };
-            if let Some(range) = read {
-                touched.read.push(within(range, SLACK)?);
-            }
-            if let Some(range) = written {
-                touched.written.push(within(range, 0)?);
-                written_ids.push(argument.buffer);
+                touches.push(Touch { id, buffer, writes });
             }
         }
-        Ok(touched)
+        Ok(())
     }
 
     fn controls(&self, controls: &[Control]) -> Result<(), VerifyError> {

@@ -29,7 +29,7 @@ fn plan(kernel: Kernel, offsets: &[[i64; 2]], pitch: Option<usize>) -> Plan {
         vec![Call { kernel: 0, arguments }]
     };
     Plan {
-        kernels: vec![kernel],
+        kernels: vec![kernel.into()],
         buffers: [0, 128].map(|offset| Buffer { region: Region::Arena, offset, bytes: 128 }).into(),
         steps: vec![Step::Kernels { tasks: offsets.iter().map(call).collect(), pitch }],
         run: vec![Control::Step(0)],

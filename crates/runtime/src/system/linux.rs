@@ -23,6 +23,11 @@ impl System for Linux {
         unsafe { libc::madvise(mapping.as_mut_ptr(), mapping.len(), libc::MADV_HUGEPAGE) };
     }
 
+    fn prefault(mapping: &mut region::Allocation) {
+        // SAFETY: as above.
+        unsafe { libc::madvise(mapping.as_mut_ptr(), mapping.len(), libc::MADV_POPULATE_WRITE) };
+    }
+
     /// Linux refuses if it is too old, or if a thread's signal stack is too small for the matrices.
     #[cfg(all(target_arch = "x86_64", target_os = "linux"))]
     fn request_matrices() -> bool {

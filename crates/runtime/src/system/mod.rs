@@ -60,6 +60,10 @@ pub(crate) trait System {
     #[cfg(not(target_family = "wasm"))]
     fn prefer_huge_pages(_mapping: &mut region::Allocation) {}
 
+    /// Says that a whole mapping is about to be written, which spares a fault for each page. It is only advice.
+    #[cfg(not(target_family = "wasm"))]
+    fn prefault(_mapping: &mut region::Allocation) {}
+
     /// Asks whether this process may use AMX's matrices.
     #[cfg(target_arch = "x86_64")]
     fn request_matrices() -> bool {

@@ -53,27 +53,28 @@ impl LaneOrder {
         if self.vectors > 2 { BLOCK } else { 0 }
     }
 
-    /// The results of a tile as the data lies in its vectors, before any interleaving. `None` is an idle lane.
+    /// The results of a tile as the data lies in its vectors, before any interleaving. Lanes without one are `idle`.
     ///
     /// Rows of a block or more that share a unit lie far apart, like 0 and 4, so that the next unit has the rows
     /// after them, 1 and 5, and uses most of the same taps.
-    pub fn loaded(self, rows: usize, columns: usize) -> Vec<Option<Position>> {
+    pub fn loaded<T: Copy>(self, rows: usize, columns: usize, idle: T, at: impl Fn(Position) -> T) -> Vec<T> {
         let pitch = self.pitch(columns);
         let folded = if self.vectors > 2 && pitch >= BLOCK { (self.unit() / pitch).max(1) } else { 1 };
         let units = rows.div_ceil(folded);
-        let position = |lane: usize| {
-            let (slot, column) = (lane / pitch, lane % pitch);
-            let row = slot / folded + slot % folded * units;
-            (row < rows && slot < units * folded && column < columns).then_some(Position { row, column })
-        };
-        (0..(units * folded * pitch).next_multiple_of(self.unit())).map(position).collect()
+        let mut lanes = vec![idle; (units * folded * pitch).next_multiple_of(self.unit())];
+        for row in 0..rows {
+            let own = &mut lanes[(row % units * folded + row / units) * pitch..][..columns];
+            own.iter_mut().enumerate().for_each(|(column, lane)| *lane = at(Position { row, column }));
+        }
+        lanes
     }
 
     /// The lane of [`loaded`](Self::loaded) that each lane of the sums comes from.
     pub fn source(self, lane: usize) -> usize {
-        let (unit, vector, own) = (lane / self.unit(), lane / self.lanes % self.vectors, lane % self.lanes);
-        let (block, word) = (own / BLOCK_LANES, own % BLOCK_LANES);
-        unit * self.unit() + (block * self.vectors + vector) * BLOCK_LANES + word
+        // All of these sizes are powers of two, and a tile has many lanes to divide.
+        let (within, own) = (lane & (self.unit() - 1), lane & (self.lanes - 1));
+        let (vector, block, word) = (within >> self.lanes.ilog2(), own / BLOCK_LANES, own % BLOCK_LANES);
+        lane - within + (block * self.vectors + vector) * BLOCK_LANES + word
     }
 }
 
@@ -95,7 +96,7 @@ mod tests {
         {
             let order = LaneOrder { lanes, vectors, folds_rows: true };
             for (rows, columns) in (1..10).flat_map(|rows| (1..70).map(move |columns| (rows, columns))) {
-                let loaded = order.loaded(rows, columns);
+                let loaded = order.loaded(rows, columns, None, Some);
                 let sums = (0..loaded.len()).filter_map(|lane| loaded[order.source(lane)]);
                 let mut results = Vec::from_iter(sums.map(|at| at.row * columns + at.column));
                 results.sort_unstable();

@@ -45,7 +45,7 @@ impl Vectorizer<'_> {
             (instruction.in_vectors(instruction.left), contraction.loaded_weights());
         // A weight of zero cancels any integer, but not a NaN.
         let idle_data = if data_lane.is_float() { Slot::Zero } else { Slot::Any };
-        let starts = [left, right].map(|operand| points.offsets(operand.access));
+        let starts = [left, right].map(|operand| Vec::from_iter(points.offsets(operand.access)));
         for first in (0..run).step_by(terms) {
             for point in 0..points.len() {
                 let [data, weights] = [0, 1].map(|side| {

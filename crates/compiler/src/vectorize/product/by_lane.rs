@@ -135,7 +135,7 @@ impl Vectorizer<'_> {
         let second =
             if instruction.m == 1 { first } else { self.op(Op::Load(Load::Whole, rows[1].plus(start))) };
         let source = |i: usize| (i / bytes % instruction.m) as u8 * pick::SECOND;
-        let terms = self.op(Op::Shuffle(first, second, block_mask(|i| source(i) + (skip + i % bytes) as u8)));
+        let terms = self.builder.shuffle(first, second, block_mask(|i| source(i) + (skip + i % bytes) as u8));
         self.as_lanes(terms, lane, instruction.in_vectors(lane))
     }
 

@@ -45,12 +45,13 @@ impl<'a> Epilogue<'a> {
     /// Runs `body` on a site for `points` that knows what other rows have loaded for the same columns.
     fn at<T>(&mut self, points: &Points, body: impl FnOnce(&mut Site) -> T) -> T {
         let (part, rows) = (self.contraction.part, self.rows);
-        let mut site = Site::new(part, points);
-        if let Some(index) = self.shared.iter().position(|shared| shared.points.agrees_besides(points, rows))
-        {
-            let Shared { known, halves, .. } = self.shared.swap_remove(index);
-            (site.known, site.halves) = (known, halves);
-        }
+        let found = self.shared.iter().position(|shared| shared.points.agrees_besides(points, rows));
+        let (columns, mut site) = match found.map(|index| self.shared.swap_remove(index)) {
+            Some(Shared { points: columns, known, halves }) => {
+                (columns, Site { part, points, known, halves })
+            }
+            None => (points.clone(), Site::new(part, points)),
+        };
         let result = body(&mut site);
         let is_shared = |id: Id| match &part.body[id].node {
             Node::Load(access) => {
@@ -61,7 +62,7 @@ impl<'a> Epilogue<'a> {
         let Site { mut known, mut halves, .. } = site;
         (0..known.len()).filter(|&id| !is_shared(id)).for_each(|id| known[id] = None);
         halves.retain(|&(id, _)| is_shared(id));
-        self.shared.push(Shared { points: points.clone(), known, halves });
+        self.shared.push(Shared { points: columns, known, halves });
         result
     }
 }
@@ -86,7 +87,7 @@ impl Vectorizer<'_> {
     /// Finishes just the lanes that hold a result.
     pub(super) fn finish_compacted(&mut self, epilogue: &mut Epilogue, sums: Vectors) {
         let slots = self.slots(&Lanes::Packed(sums), Lane::I32, epilogue.points.len());
-        let live = Vec::from_iter((0..slots.len()).filter(|&lane| epilogue.points.list[lane].is_some()));
+        let live = Vec::from_iter((0..slots.len()).filter(|&lane| !epilogue.points.list[lane].is_idle()));
         for lanes in live.chunks(epilogue.group) {
             let sums: Slots = lanes.iter().map(|&lane| slots[lane]).collect();
             let sums = self.pack(&Lanes::Scattered(sums.into()), Lane::I32);

@@ -34,28 +34,33 @@ pub(super) struct Placements {
 
 impl Placements {
     pub fn new(contraction: &Multiplication, tile: &RegisterTile, loaded: &Points, sums: &Points) -> Self {
-        let mut patterns = Vec::new();
-        let mut placements = |offsets: Vec<Option<i64>>, lanes: usize| {
-            let placement = |own: &[Option<i64>]| {
+        let mut patterns: Vec<Vec<Option<i64>>> = Vec::new();
+        let mut placements = |points: &Points, operand: Multiplicand, lanes: usize| {
+            let placement = |own: &mut [Option<i64>]| {
                 let start = own.iter().flatten().next().copied().unwrap_or(0);
-                let relative = Vec::from_iter(own.iter().map(|offset| offset.map(|offset| offset - start)));
-                let pattern = patterns.iter().position(|known| *known == relative).unwrap_or(patterns.len());
+                own.iter_mut().flatten().for_each(|offset| *offset -= start);
+                let pattern = patterns.iter().position(|known| known == own).unwrap_or(patterns.len());
                 if pattern == patterns.len() {
-                    patterns.push(relative);
+                    patterns.push(own.to_vec());
                 }
                 Placement { pattern, start }
             };
-            offsets.chunks(lanes).map(placement).collect()
+            Vec::from_iter(points.offsets(operand.access)).chunks_mut(lanes).map(placement).collect()
         };
-        let data = placements(loaded.offsets(contraction.left.access), tile.order.unit());
-        let weights = placements(sums.offsets(contraction.right.access), tile.order.lanes);
+        let data = placements(loaded, contraction.left, tile.order.unit());
+        let weights = placements(sums, contraction.right, tile.order.lanes);
         Self { patterns, data, weights, reuses_weights: tile.rows.is_some() }
     }
 
     /// The offset of each of `terms` for each lane.
     fn of_terms(&self, at: Placement, terms: &[Option<i64>]) -> Vec<Option<i64>> {
-        let lane = |&lane: &Option<i64>| terms.iter().map(move |&term| Some(at.start + lane? + term?));
-        self.patterns[at.pattern].iter().flat_map(lane).collect()
+        let pattern = &self.patterns[at.pattern];
+        let mut offsets = vec![None; pattern.len() * terms.len()];
+        for (index, term) in terms.iter().enumerate() {
+            let own = offsets[index..].iter_mut().step_by(terms.len());
+            own.zip(pattern).for_each(|(own, lane)| *own = lane.zip(*term).map(|(a, b)| at.start + a + b));
+        }
+        offsets
     }
 }
 

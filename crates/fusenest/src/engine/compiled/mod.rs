@@ -51,7 +51,7 @@ impl Compiled {
             )));
         }
         let at_risk = rollback::at_risk(&plan, &steps, &interface, &notes);
-        let machine = Machine::new(processor).map_err(unsupported)?;
+        let machine = Machine::new(processor);
         let codes = caches.emit(&machine, &plan.kernels, options.threads).map_err(unsupported)?;
         let emitters = Vec::from_iter(codes.iter().map(|code| code.emitter));
         let (written, image) = (plan.written().to_vec(), machine.link(plan, &codes));
@@ -112,7 +112,7 @@ impl Compiled {
             Stage::Clif => Machine::clif,
             _ => Machine::assembly,
         };
-        let machine = Machine::new(*processor)?;
+        let machine = Machine::new(*processor);
         let text = |kernel| text(&machine, kernel).unwrap_or_else(|error| error.to_string());
         let plan = plan()?;
         Ok(plan
