@@ -2,7 +2,7 @@
 
 use fusenest_graph::op::{Activation, BinaryOp, UnaryOp};
 use fusenest_graph::{DType, Op, Tensor, TensorType, float};
-use fusenest_kernel::Target;
+use fusenest_kernel::{Level, Target};
 use fusenest_testing::{Setup, Sketch, targets};
 
 use crate::{float32, floats};
@@ -157,10 +157,24 @@ fn functions_of_float16_have_the_interpreters_bits_without_double_precision() {
     let halves = Vec::from_iter((0..=u16::MAX).map(half::f16::from_bits));
     let (mut sketch, ty) = (Sketch::new(0), TensorType::new(DType::F16, [halves.len()]));
     let x = sketch.input(Tensor::from_slice(ty.clone(), &halves).unwrap());
-    for op in [UnaryOp::Elu, UnaryOp::Exp, UnaryOp::Log, UnaryOp::Logistic, UnaryOp::Tanh] {
+    use UnaryOp::{Cos, Elu, Exp, Log, Logistic, Rsqrt, Sin, Tanh};
+    for op in [Cos, Elu, Exp, Log, Logistic, Rsqrt, Sin, Tanh] {
         sketch.apply(Op::Unary(op), &[x], &ty);
     }
     let case = sketch.finish_exact();
     crate::check(&case);
-    assert!(!crate::listing(&case, Target::BASELINE, 1).contains("f64"));
+    let text = crate::listing(&case, Target::BASELINE, 1);
+    assert!(!text.contains("f64") && !text.contains("sqrt"));
+}
+
+#[test]
+fn the_exact_exponential_fuses_its_multiply_adds() {
+    let mut sketch = Sketch::new(0);
+    let x = sketch.any_input(float32(&[5000]));
+    sketch.apply(Op::Unary(UnaryOp::Exp), &[x], &float32(&[]));
+    let case = sketch.finish_exact();
+    crate::check(&case);
+    let code = crate::assembly(&case, Level::Avx512);
+    assert!(code.matches("vfmadd213pd").count() >= 5 * 8, "five steps of eight vectors:\n{code}");
+    assert!(!crate::listing(&case, Target::BASELINE, 1).contains("muladd"));
 }

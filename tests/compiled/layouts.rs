@@ -7,7 +7,7 @@ use fusenest_kernel::{Level, Target};
 use fusenest_testing::{Case, Sketch};
 
 use crate::writer::ADD;
-use crate::{check, float32, listing, quantized, specialized};
+use crate::{assembly, check, float32, listing, quantized, specialized};
 
 const TO_NHWC: &[i64] = &[0, 2, 3, 1];
 const TO_NCHW: &[i64] = &[0, 3, 1, 2];
@@ -211,6 +211,34 @@ fn blocked_copies_of_all_shapes() {
             assert!(schedules(&case).iter().all(|text| text.contains("transposing into")), "{case}");
         }
     }
+}
+
+#[test]
+fn rows_that_crowd_a_cache_set_are_loaded_once() {
+    for ty in types() {
+        for (shape, by_lines) in [([70, 4096, 1], true), ([67, 128, 2], true), ([70, 1001, 1], false)] {
+            let (mut net, x) = Net::with_input(&ty, &shape);
+            net.apply(Op::Transpose, x, &[&[1, 0, 2]]);
+            let case = net.finish();
+            check(&case);
+            assert_eq!(
+                schedules(&case).map(|text| text.contains("by whole lines")),
+                [false, false, by_lines]
+            );
+        }
+    }
+}
+
+#[test]
+fn short_rows_share_their_shuffles() {
+    let (mut sketch, ty) = (Sketch::new(1), TensorType::new(I8, [640, 1]));
+    let operands = [(); 80].map(|()| sketch.any_input(ty.clone()));
+    sketch.apply(Op::Concat { axis: 1, activation: Activation::None, rescale: false }, &operands, &ty);
+    let case = sketch.finish_exact();
+    check(&case);
+    let code = assembly(&case, Level::Avx512);
+    let count = |text: &str| code.matches(text).count();
+    assert!(count("vperm") + count("vpshuf") < 6 * count("vmovdqu8 ["), "{code}");
 }
 
 #[test]

@@ -29,7 +29,7 @@ mod writer;
 use fusenest::{Model, Options, Report};
 use fusenest_compiler::{Settings, WeightStore};
 use fusenest_graph::{DType, Limits, Module, Tensor, TensorType};
-use fusenest_kernel::{Target, VerifiedPlan};
+use fusenest_kernel::{Core, Features, Level, Processor, Target, VerifiedPlan};
 use fusenest_testing::{Case, Setup, typical_targets};
 
 /// Insists that every target gives the interpreter's results.
@@ -69,6 +69,13 @@ fn plan(case: &Case, target: Target, threads: usize) -> VerifiedPlan {
     fusenest_compiler::compile(&specialized(case), &settings(target, threads), &WeightStore::default())
         .unwrap()
         .plan
+}
+
+/// The code of all kernels, which any processor can make for any level.
+fn assembly(case: &Case, level: Level) -> String {
+    let processor = Processor::new(level, Features::all(), Core::TYPICAL);
+    let machine = fusenest_codegen::Machine::new(processor);
+    plan(case, processor.target(), 1).kernels.iter().map(|kernel| machine.assembly(kernel).unwrap()).collect()
 }
 
 fn float32(shape: &[usize]) -> TensorType {

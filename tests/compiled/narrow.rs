@@ -197,6 +197,7 @@ fn one_row_prefetches_weights_that_no_cache_holds() {
         let mut sketch = Sketch::new(1);
         let weights = sketch.constant(packed(TensorType::new(I8, [channels, DEPTH]), 4));
         blockwise(&mut sketch, weights, [1, channels, DEPTH, 32]);
-        expect_said(&[sketch.finish_exact()], "prefetching", prefetches);
+        let text = listing(&sketch.finish_exact(), Target::new(Level::Avx2.required()), 1);
+        assert_eq!(text.contains("prefetching"), prefetches, "{text}");
     }
 }

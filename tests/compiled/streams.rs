@@ -3,20 +3,13 @@
 use fusenest_graph::DType::{F32, I8, I16, I32};
 use fusenest_graph::op::{Activation, BinaryOp, Product, ReduceOp, UnaryOp};
 use fusenest_graph::{Op, TensorType};
-use fusenest_kernel::{Core, Features, Level, Processor, Target};
+use fusenest_kernel::{Level, Target};
 use fusenest_testing::{Case, Sketch, cramped, integers};
 
-use crate::{check, float32, listing, plan};
+use crate::{assembly, check, float32, listing, plan};
 
 fn avx2() -> Target {
     Target::new(Level::Avx2.required())
-}
-
-/// The code of all kernels, which any processor can make for any level.
-fn assembly(case: &Case, level: Level) -> String {
-    let processor = Processor::new(level, Features::all(), Core::TYPICAL);
-    let machine = fusenest_codegen::Machine::new(processor);
-    plan(case, processor.target(), 1).kernels.iter().map(|kernel| machine.assembly(kernel).unwrap()).collect()
 }
 
 fn queries_by_keys(rows: usize, columns: usize, depth: usize) -> Sketch {
@@ -44,6 +37,70 @@ fn a_few_queries_read_their_keys_in_place() {
     );
 }
 
+#[test]
+fn some_dozen_rows_share_the_prefetching_of_their_weights() {
+    let dense = |rows: usize| {
+        let mut sketch = Sketch::new(1);
+        let operands = [sketch.any_input(float32(&[rows, 130])), sketch.any_constant(float32(&[100, 130]))];
+        sketch.apply(
+            Op::FullyConnected { keep_dims: false, product: Product::default() },
+            &operands,
+            &float32(&[]),
+        );
+        sketch.finish(1e-3)
+    };
+    check(&dense(19));
+    for (rows, level, prefetches) in [
+        (19, Level::Avx2, true),
+        (19, Level::Avx512, true),
+        (4, Level::Avx2, false),
+        (300, Level::Avx2, false),
+    ] {
+        assert_eq!(
+            assembly(&dense(rows), level).contains("prefetcht0"),
+            prefetches,
+            "{rows} rows at {level:?}"
+        );
+    }
+    assert!(!listing(&dense(19), Target::WASM, 1).contains("prefetching"));
+}
+
+#[test]
+fn a_long_copy_is_one_instruction_where_it_is_aligned() {
+    for (first, has_shortcut) in [(20_000, true), (20_009, true), (100, false)] {
+        let mut sketch = Sketch::new(1);
+        let operands = [first; 2].map(|length| sketch.any_input(float32(&[length])));
+        let concat = Op::Concat { axis: 0, activation: Activation::None, rescale: false };
+        sketch.apply(concat, &operands, &float32(&[]));
+        let case = sketch.finish_exact();
+        check(&case);
+        assert_eq!(assembly(&case, Level::Avx512).contains("test cl, 3Fh"), has_shortcut, "{case}");
+    }
+}
+
+#[test]
+fn a_long_search_keeps_no_list_of_positions() {
+    const LENGTH: usize = 40_001;
+    // In the first stretch, in a later one, in the two that overlap, and in the last alone.
+    let winners = [0, 2048, 38_000, LENGTH - 1];
+    for (dtype, axis) in [(I8, 1), (I32, 0)] {
+        let at = |i: usize| {
+            if axis == 1 { [i / LENGTH, i % LENGTH] } else { [i % winners.len(), i / winners.len()] }
+        };
+        let element = |i: usize| i64::from(at(i)[1] >= winners[at(i)[0]]);
+        let shape = if axis == 1 { [winners.len(), LENGTH] } else { [LENGTH, winners.len()] };
+        let mut sketch = Sketch::new(1);
+        let x =
+            sketch.input(integers(TensorType::new(dtype, shape), (0..winners.len() * LENGTH).map(element)));
+        let operands = [x, sketch.parameter(&[], &[axis])];
+        sketch.apply(Op::ArgMax, &operands, &TensorType::new(I32, []));
+        let case = sketch.finish_exact();
+        check(&case);
+        let plan = plan(&case, avx2(), 1);
+        assert!(plan.arena_bytes + plan.constant_bytes() < 2 * LENGTH, "{}", listing(&case, avx2(), 1));
+    }
+}
+
 fn layer_norm(rows: usize, length: usize) -> Case {
     let (mut sketch, ty) = (Sketch::new(2), float32(&[rows, length]));
     let (x, axis) = (sketch.any_input(ty.clone()), sketch.parameter(&[1], &[1]));
@@ -65,6 +122,17 @@ fn a_layer_norm_takes_each_band_of_rows_through_all_its_sweeps() {
     let small = layer_norm(45, 37);
     assert!(listing(&small, cramped(avx2()), 1).contains("for band <"));
     check(&small);
+}
+
+#[test]
+fn a_softmax_that_fits_the_second_cache_is_banded_too() {
+    let mut sketch = Sketch::new(1);
+    let x = sketch.any_input(float32(&[400, 256]));
+    sketch.apply(Op::Softmax { beta: 1.0 }, &[x], &float32(&[]));
+    let case = sketch.finish_exact();
+    for case in [case.clone().reproducible(), case] {
+        assert_eq!(plan(&case, avx2(), 1).arena_bytes, 0, "{}", listing(&case, avx2(), 1));
+    }
 }
 
 #[test]

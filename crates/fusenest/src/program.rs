@@ -109,11 +109,11 @@ impl Contents {
 
     /// About how many bytes it takes, without the constants that it shares with other programs.
     pub fn own_bytes(&self) -> usize {
-        /// A value or a node has about as much again on the heap, for its shape or its operands.
+        /// It, a value or a node has about as much again on the heap, for names, shapes or operands.
         const WITH_HEAP: usize = 2;
         let graphs = self.module.graphs.iter();
         let bytes = |graph: &Graph| size_of_val(graph.values()) + graph.nodes().len() * size_of::<Node>();
-        WITH_HEAP * graphs.map(bytes).sum::<usize>() + self.engine.own_bytes()
+        WITH_HEAP * (size_of::<Self>() + graphs.map(bytes).sum::<usize>()) + self.engine.own_bytes()
     }
 }
 

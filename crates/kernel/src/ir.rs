@@ -67,6 +67,29 @@ pub struct Kernel {
     pub body: Vec<Stmt>,
 }
 
+impl Kernel {
+    /// About the memory that it takes.
+    pub fn bytes(&self) -> usize {
+        fn of_body(body: &Vec<Stmt>) -> usize {
+            let boxed = |stmt: &Stmt| match stmt {
+                Stmt::Loop(it) => {
+                    size_of::<Loop>()
+                        + size_of::<Cursor>() * it.cursors.capacity()
+                        + size_of_val(&it.carried[..])
+                        + of_body(&it.body)
+                }
+                Stmt::Index(_) => size_of::<Index>(),
+                _ => 0,
+            };
+            size_of::<Stmt>() * body.capacity() + body.iter().map(boxed).sum::<usize>()
+        }
+        size_of::<Self>()
+            + size_of_val(&self.parameters[..])
+            + size_of_val(&self.patterns[..])
+            + of_body(&self.body)
+    }
+}
+
 impl std::ops::Index<Pattern> for Kernel {
     type Output = Bytes;
 
@@ -210,8 +233,8 @@ pub enum Op {
     Binary(Binary, Lane, Vector, Vector),
     /// Left by a positive amount, right by a negative one; signed lanes keep their sign.
     Shift(Lane, Vector, i8),
-    /// `a · b + c` in `F32`, rounded once.
-    MulAdd(Vector, Vector, Vector),
+    /// `a · b + c` in floats, rounded once.
+    MulAdd(Lane, Vector, Vector, Vector),
     /// The second vector where a lane of the first has its top bit set, else the third.
     Select(Lane, Vector, Vector, Vector),
     /// Converts from the first type to the second as many leading lanes as both have. Integers only
@@ -249,7 +272,7 @@ impl Op {
             | Self::Narrow(_, a, b)
             | Self::Shuffle(a, b, _)
             | Self::Swizzle(a, b) => ([a, b, b], 2),
-            Self::MulAdd(a, b, c)
+            Self::MulAdd(_, a, b, c)
             | Self::Select(_, a, b, c)
             | Self::Dot(_, a, b, c)
             | Self::SquareDot(a, b, c) => ([a, b, c], 3),

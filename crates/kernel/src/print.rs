@@ -102,7 +102,7 @@ fn operation(op: &Op, kernel: &Kernel) -> String {
         Op::Unary(op, lane, _) => format!("{}.{lane} {operands}", name(op)),
         Op::Binary(op, lane, ..) => format!("{}.{lane} {operands}", name(op)),
         Op::Shift(lane, _, amount) => format!("shift.{lane} {operands}, {amount}"),
-        Op::MulAdd(..) => format!("muladd {operands}"),
+        Op::MulAdd(lane, ..) => format!("muladd.{lane} {operands}"),
         Op::Select(lane, ..) => format!("select.{lane} {operands}"),
         Op::Convert(from, to, _) => format!("convert.{from}.{to} {operands}"),
         Op::Narrow(to, ..) => format!("narrow.{to} {operands}"),

@@ -55,12 +55,12 @@ impl Selector<'_> {
         (size < 8).then(|| self.in_place(MLA.on(size), [sum, self.builder.value(a), self.builder.value(b)]))
     }
 
-    pub fn multiply_add(&mut self, a: Vector, b: Vector, sum: Value) -> Value {
-        match self.vector_and_word(a, b) {
+    pub fn multiply_add(&mut self, lane: Lane, a: Vector, b: Vector, sum: Value) -> Value {
+        match self.vector_and_word(a, b).filter(|_| lane == Lane::F32) {
             Some((vector, word)) => {
                 self.in_place(FMLA_BY_ELEMENT.on(4).with(word.index), [sum, vector, word.of])
             }
-            None => self.in_place(FMLA.on(4), [sum, self.builder.value(a), self.builder.value(b)]),
+            None => self.in_place(FMLA.on(lane.size()), [sum, self.builder.value(a), self.builder.value(b)]),
         }
     }
 

@@ -107,7 +107,7 @@ impl<'k> Select<'k> for Selector<'k> {
                 None => self.binary(op, lane, self.builder.value(a), self.builder.value(b))?,
             },
             Op::Shift(lane, x, amount) => self.shift(lane, value(x), amount),
-            Op::MulAdd(a, b, c) => self.multiply_add(a, b, value(c)),
+            Op::MulAdd(lane, a, b, c) => self.multiply_add(lane, a, b, value(c)),
             Op::Select(lane, mask, a, b) => self.select_by(lane, mask, value(a), value(b)),
             Op::Convert(from, to, x) => self.convert(from, to, x)?,
             Op::Narrow(to, a, b) => {

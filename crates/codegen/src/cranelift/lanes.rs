@@ -1,7 +1,7 @@
 //! Lane-wise arithmetic in Cranelift's IR.
 
 use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
-use cranelift_codegen::ir::types::{F32, F32X4, F64, I8, I8X16, I16, I16X8, I32, I32X4, I64, I64X2};
+use cranelift_codegen::ir::types::{F32, F64, I8, I8X16, I16, I16X8, I32, I32X4, I64, I64X2};
 use cranelift_codegen::ir::{InstBuilder, Type, Value};
 use fusenest_kernel::{BLOCK, Binary, Lane, Op, Unary, Vector};
 
@@ -54,8 +54,10 @@ impl Translator<'_> {
             Op::Shift(lane, x, amount) => {
                 self.each_block([(x, block_type(lane))], |this, [x]| this.shift(lane, x, amount.into()))
             }
-            Op::MulAdd(a, b, c) => self
-                .each_block([a, b, c].map(|x| (x, F32X4)), |this, [a, b, c]| this.builder.ins().fma(a, b, c)),
+            Op::MulAdd(lane, a, b, c) => self
+                .each_block([a, b, c].map(|x| (x, block_type(lane))), |this, [a, b, c]| {
+                    this.builder.ins().fma(a, b, c)
+                }),
             Op::Select(lane, mask, a, b) => {
                 let ty = block_type(lane.signed());
                 self.each_block([mask, a, b].map(|x| (x, ty)), |this, [mask, a, b]| {

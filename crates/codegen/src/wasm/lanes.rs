@@ -124,7 +124,10 @@ impl Translator<'_> {
             (Op::Unary(op, lane, _), &[x]) => self.compute([x], [unary(op, lane)]),
             (Op::Binary(op, lane, ..), &[a, b]) => self.binary(op, lane, a, b),
             (Op::Shift(lane, _, amount), &[x]) => self.shift(lane, x, amount.into()),
-            (Op::MulAdd(..), &[a, b, c]) => self.relying_on(Behaviours::FUSED, [a, b, c], F32x4RelaxedMadd),
+            (Op::MulAdd(F32, ..), &[a, b, c]) => {
+                self.relying_on(Behaviours::FUSED, [a, b, c], F32x4RelaxedMadd)
+            }
+            (Op::MulAdd(..), &[a, b, c]) => self.relying_on(Behaviours::FUSED, [a, b, c], F64x2RelaxedMadd),
             (Op::Select(lane, ..), &[mask, a, b]) => self.select(lane, mask, a, b),
             (Op::Narrow(I8, ..), &[a, b]) => self.compute([a, b], [I8x16NarrowI16x8S]),
             (Op::Narrow(U8, ..), &[a, b]) => self.compute([a, b], [I8x16NarrowI16x8U]),

@@ -12,7 +12,7 @@ bitflags::bitflags! {
     /// Results of relaxed instructions that the standard allows, but does not promise.
     #[derive(Clone, Copy, Debug, PartialEq, Eq)]
     pub struct Behaviours: u8 {
-        /// `f32x4.relaxed_madd` rounds once.
+        /// `relaxed_madd` rounds once. The standard has one choice for both widths.
         const FUSED = 1;
         /// The second operand of the dot product is a whole byte without a sign, and no sum saturates.
         const UNSIGNED_DOT = 1 << 1;

@@ -74,6 +74,21 @@ impl Selector<'_> {
         Ok(self.emit(Instruction { commutes, ..self.instruction(by_precision(list, lane), [a, b]) }))
     }
 
+    /// An instruction overwrites one operand. A step of a polynomial adds a constant, which the next vector needs too,
+    /// so it gives up its first factor instead.
+    pub fn multiply_add(&mut self, lane: Lane, a: Vector, b: Vector, addend: Vector) -> Value {
+        let is_computed = |x| self.builder.definition(x).is_some_and(|op| op.operands().next().is_some());
+        let adds_constant = matches!(self.builder.definition(addend), Some(Op::Literal(_)));
+        let instruction = |encodings, operands: [Vector; 3]| {
+            self.instruction(by_precision(encodings, lane), operands.map(|x| self.builder.value(x))).tied()
+        };
+        self.emit(if adds_constant && is_computed(a) {
+            instruction(FMA_INTO_FACTOR, [a, b, addend])
+        } else {
+            instruction(FMA_INTO_ADDEND, [addend, a, b]).commutative()
+        })
+    }
+
     fn integer_binary(&mut self, op: Binary, lane: Lane, a: Value, b: Value) -> Result<Value, Declined> {
         let (size, unsigned) = (lane.size(), lane.is_unsigned());
         let by_size = |list: &[Encodings; 4]| sized(list, size);

@@ -10,7 +10,8 @@ use iced_x86::Register::{self, K1, K7, RIP, RSP};
 use iced_x86::{Instruction, MemoryOperand};
 
 use super::assembler::{Assembler, Draft, Operand};
-use super::frame::{ARGUMENTS, COUNTER, Frame, POINTERS, STRIDE, tile_configuration};
+use super::copy::Shortcut;
+use super::frame::{COUNTER, Frame, POINTERS, STRIDE, argument, tile_configuration};
 use super::opcode::{Form, Mask, Opcode, XMM, YMM, ZMM, sized, widening};
 use super::table::{EQUAL, LOAD, SPLAT, STORE_START, VPXOR};
 use crate::Declined;
@@ -56,8 +57,13 @@ pub(super) fn encode(
         }
     }
 
+    let shortcut = Shortcut::lay_out(kernel, &mut assembler)?;
+
     assembler.align(16);
     let entry = assembler.at;
+    if let Some(shortcut) = shortcut {
+        shortcut.enter(&mut assembler)?;
+    }
     frame.enter(&mut assembler)?;
     if has_tiles {
         assembler.emit(VEX_Ldtilecfg_m512, &[Operand::Memory(configuration)])?;
@@ -175,10 +181,7 @@ impl Encoder<'_> {
                 let code = sized(&STORE_START, self.width / 4).at(self.width);
                 Instruction::with2(code, self.slot(slot), part(from, self.width))
             }
-            Action::Parameter { to, index } => {
-                let argument = MemoryOperand::with_base_displ(ARGUMENTS, (index * size_of::<u64>()) as i64);
-                Instruction::with2(Mov_r64_rm64, pointer(to), argument)
-            }
+            Action::Parameter { to, index } => Instruction::with2(Mov_r64_rm64, pointer(to), argument(index)),
             Action::CopyPointer { to, from } => Instruction::with2(Mov_r64_rm64, pointer(to), pointer(from)),
             Action::SpillPointer { slot, from } => {
                 Instruction::with2(Mov_rm64_r64, self.slot(slot), pointer(from))

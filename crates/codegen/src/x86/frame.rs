@@ -11,7 +11,11 @@ use super::assembler::Assembler;
 use crate::native::Failure;
 
 /// Holds the array of arguments throughout.
-pub(super) const ARGUMENTS: Register = RDI;
+const ARGUMENTS: Register = RDI;
+
+pub(super) fn argument(index: usize) -> MemoryOperand {
+    MemoryOperand::with_base_displ(ARGUMENTS, (index * size_of::<u64>()) as i64)
+}
 
 /// Counts innermost loops.
 pub(super) const COUNTER: Register = EAX;

@@ -6,6 +6,7 @@
 
 mod arithmetic;
 mod assembler;
+mod copy;
 mod encode;
 mod frame;
 mod opcode;

@@ -82,9 +82,7 @@ impl<'k> Select<'k> for Selector<'k> {
             Op::Unary(op, lane, x) => self.unary(op, lane, value(x))?,
             Op::Binary(op, lane, a, b) => self.binary(op, lane, value(a), value(b))?,
             Op::Shift(lane, x, amount) => self.shift(lane, value(x), amount),
-            Op::MulAdd(a, b, c) => {
-                self.emit(self.instruction(VFMADD231PS, [c, a, b].map(value)).tied().commutative())
-            }
+            Op::MulAdd(lane, a, b, c) => self.multiply_add(lane, a, b, c),
             Op::Select(lane, mask, a, b) => self.select_by(lane, mask, value(a), value(b)),
             Op::Convert(from, to, x) => self.convert(from, to, value(x))?,
             Op::Narrow(to, a, b) => {

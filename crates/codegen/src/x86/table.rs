@@ -191,8 +191,14 @@ pub(super) const FLOAT_ROUND: [Encodings; 2] = [
     splat_4(VEX_Vroundps_ymm_ymmm256_imm8, EVEX_Vrndscaleps_zmm_k1z_zmmm512b32_imm8_sae),
     splat_8(VEX_Vroundpd_ymm_ymmm256_imm8, EVEX_Vrndscalepd_zmm_k1z_zmmm512b64_imm8_sae),
 ];
-pub(super) const VFMADD231PS: Encodings =
-    splat_4(VEX_Vfmadd231ps_ymm_ymm_ymmm256, EVEX_Vfmadd231ps_zmm_k1z_zmm_zmmm512b32_er);
+pub(super) const FMA_INTO_ADDEND: [Encodings; 2] = [
+    splat_4(VEX_Vfmadd231ps_ymm_ymm_ymmm256, EVEX_Vfmadd231ps_zmm_k1z_zmm_zmmm512b32_er),
+    splat_8(VEX_Vfmadd231pd_ymm_ymm_ymmm256, EVEX_Vfmadd231pd_zmm_k1z_zmm_zmmm512b64_er),
+];
+pub(super) const FMA_INTO_FACTOR: [Encodings; 2] = [
+    splat_4(VEX_Vfmadd213ps_ymm_ymm_ymmm256, EVEX_Vfmadd213ps_zmm_k1z_zmm_zmmm512b32_er),
+    splat_8(VEX_Vfmadd213pd_ymm_ymm_ymmm256, EVEX_Vfmadd213pd_zmm_k1z_zmm_zmmm512b64_er),
+];
 
 // Conversions. A list of two is for signed and unsigned integers.
 

@@ -49,7 +49,7 @@ fn snapshot(name: &str, level: Level, features: Features) {
     let lanes = best.map_or([Lane::I16; 2], |product| [product.left, product.right]);
     let dot = |sum, a, b| Op::Dot(lanes, sum, a, b);
     let mut kernels = vec![
-        ("floats", product(target.width, |sum, a, b| Op::MulAdd(a, b, sum), Lane::F32)),
+        ("floats", product(target.width, |sum, a, b| Op::MulAdd(Lane::F32, a, b, sum), Lane::F32)),
         ("integers", product(target.width, dot, Lane::I32)),
         ("movement", movement(target.width)),
     ];

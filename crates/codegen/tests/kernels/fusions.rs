@@ -62,7 +62,7 @@ fn products_by_one_lane() {
         let [sum, x] = [0, 1].map(|index| sketch.load(index));
         for lane in [repeated(sketch, 4), repeated(sketch, 2)].concat() {
             sketch.keep_op(Op::Dot([I8; 2], sum, lane, x));
-            sketch.keep_op(Op::MulAdd(x, lane, sum));
+            sketch.keep_op(Op::MulAdd(Lane::F32, x, lane, sum));
             sketch.keep_op(Op::Binary(Binary::Mul, F32, lane, x));
         }
     });

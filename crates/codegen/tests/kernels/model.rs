@@ -1,5 +1,6 @@
 //! The kernel IR, byte by byte, as its documentation defines it.
 
+use fusenest_graph::float::Float;
 use fusenest_graph::fmaf;
 use fusenest_kernel::{
     Address, BLOCK, Binary, Fault, Kernel, Lane, Load, MatrixOp, Op, Stmt, Unary, Vector, pick,
@@ -272,9 +273,13 @@ impl Model<'_> {
             }
             Op::Shift(lane, x, amount @ 0..) => self.lanes(lane, |i| Some(of(x, lane, i) << amount)),
             Op::Shift(lane, x, amount) => self.lanes(lane, |i| Some(of(x, lane, i) >> -amount)),
-            Op::MulAdd(a, b, c) => self.lanes(Lane::F32, |i| {
+            Op::MulAdd(Lane::F32, a, b, c) => self.lanes(Lane::F32, |i| {
                 let [a, b, c] = [a, b, c].map(|x| f32::from_bits(of(x, Lane::F32, i) as u32));
                 bits(Lane::F32, fmaf(a, b, c).into())
+            }),
+            Op::MulAdd(lane, a, b, c) => self.lanes(lane, |i| {
+                let [a, b, c] = [a, b, c].map(|x| f64::from_bits(of(x, lane, i) as u64));
+                bits(lane, Float::mul_add(a, b, c))
             }),
             Op::Select(lane, mask, a, b) => {
                 self.lanes(lane, |i| Some(of(if of(mask, lane.signed(), i) < 0 { a } else { b }, lane, i)))

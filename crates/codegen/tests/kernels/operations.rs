@@ -78,7 +78,16 @@ fn float_arithmetic() {
         });
     }
     if subjects().iter().all(|subject| subject.machine.processor().target().fused_multiply_add) {
-        check(F32, |sketch, [a, b, c]| sketch.keep_op(Op::MulAdd(a, b, c)));
+        for (lane, one) in [(F32, 1f32.to_bits().into()), (F64, 1f64.to_bits())] {
+            check(lane, |sketch, [a, b, c]| {
+                let [sum, one] = [
+                    sketch.builder.op(Op::MulAdd(lane, a, b, c)),
+                    sketch.builder.literal(lane.repeated(one)),
+                ];
+                sketch.keep_op(Op::MulAdd(lane, sum, b, one));
+                sketch.keep(sum);
+            });
+        }
     }
 }
 

@@ -1,7 +1,7 @@
 //! Masks of every kind that selection tells apart, and random ones.
 
 use fusenest_kernel::pick::{ANY, SECOND, ZERO};
-use fusenest_kernel::{BLOCK, Bytes, Op};
+use fusenest_kernel::{BLOCK, Bytes};
 
 use crate::harness::{Sketch, random_bytes, subjects};
 

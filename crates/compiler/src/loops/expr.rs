@@ -268,9 +268,9 @@ impl<'a> Expr<'a> {
         }
     }
 
-    /// `self · factor + addend` in `F32`, rounded once.
+    /// `self · factor + addend` in floats, rounded once.
     pub fn mul_add(self, factor: impl Operand<'a>, addend: impl Operand<'a>) -> Self {
-        self.scope.any(Node::MulAdd(self.id, factor.beside(self).id, addend.beside(self).id), Lane::F32)
+        self.scope.any(Node::MulAdd(self.id, factor.beside(self).id, addend.beside(self).id), self.lane())
     }
 
     /// `(self · other + 2^30) >> 31`.

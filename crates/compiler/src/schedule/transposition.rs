@@ -69,14 +69,28 @@ impl Transposition {
         (is_worth_it && extents[along] >= block).then_some(Self { along, unit, size, across, further, jump })
     }
 
+    /// The loop that goes from one row of a tile's results to the next, and the bytes between those.
+    fn down(self, part: &Part) -> (usize, usize) {
+        let (dim, size) = (self.further.unwrap_or(self.across), part.body[part.body.root()].lane.size());
+        (dim, part.store().strides[dim].unsigned_abs() as usize * size)
+    }
+
+    /// Whether a tile reads a whole vector for each lane, and not a few blocks.
+    pub fn takes_lines(self, part: &Part, costs: CostModel) -> bool {
+        let (rows, (_, pitch)) = (costs.0.width / (self.unit * self.size), self.down(part));
+        part.extents[self.across] >= rows && costs.transposes_lines(rows, self.jump, pitch)
+    }
+
     /// The loops of `part`, for this many points in a `group`.
     pub fn loops(self, part: &Part, group: usize, costs: CostModel) -> Vec<Split> {
         let (extents, block) = (&part.extents, BLOCK / (self.unit * self.size));
-        let down = self.further.unwrap_or(self.across);
-        let pitch =
-            part.store().strides[down].unsigned_abs() as usize * part.body[part.body.root()].lane.size();
+        let (down, pitch) = self.down(part);
         let is_crowded = BLOCKS_ACROSS * block > 2 * costs.resident_rows(pitch);
-        let rows = if is_crowded { block } else { BLOCKS_ACROSS * block };
+        let rows = match self.takes_lines(part, costs) {
+            true => costs.0.width / BLOCK * block,
+            false if is_crowded => block,
+            false => BLOCKS_ACROSS * block,
+        };
         let tile = |dim: usize| match dim {
             _ if dim == self.across => rows,
             _ if dim == down => rows / extents[self.across],

@@ -132,8 +132,12 @@ impl Vectorizer<'_> {
         let width = self.target.width;
         match run(slots, size, width) {
             Some(Slot::Register(vector, 0)) => return vector,
-            Some(Slot::Memory(address)) if slots[1..].iter().any(|&slot| slot != Slot::Any) => {
-                return self.op(Op::Load(Load::Whole, address));
+            Some(Slot::Memory(address)) => {
+                // A whole vector from anywhere is likely to straddle two lines of the cache.
+                let bytes = size * (1 + slots.iter().rposition(|&slot| slot != Slot::Any).unwrap_or(0));
+                let is_short = bytes == size || (bytes <= BLOCK && BLOCK < width);
+                let load = if is_short { Load::Splat(bytes.next_power_of_two() as u8) } else { Load::Whole };
+                return self.op(Op::Load(load, address));
             }
             _ => {}
         }
@@ -162,7 +166,8 @@ impl Vectorizer<'_> {
             windows => {
                 let sources = self.source_blocks(elements);
                 let inserts = sources.iter().flatten().flatten().count() - sources.len();
-                match windows.filter(|windows| windows.len() <= inserts + sources.len()) {
+                // A window or a source takes a load and a shuffle, and an insert does both at once.
+                match windows.filter(|windows| 2 * windows.len() <= inserts + 2 * sources.len()) {
                     Some(windows) => self.of_windows(elements, &windows),
                     None => self.of_blocks(elements, &sources),
                 }

@@ -70,7 +70,7 @@ impl Vectorizer<'_> {
             Node::Shift(x, by) => self.each(site, [x], |this, [x]| this.op(Op::Shift(lane, x, by))),
             Node::HighestBit(x) => self.each(site, [x], |this, [x]| this.highest_bit(x)),
             Node::MulAdd(a, b, c) => {
-                self.each(site, [a, b, c], |this, [a, b, c]| this.op(Op::MulAdd(a, b, c)))
+                self.each(site, [a, b, c], |this, [a, b, c]| this.op(Op::MulAdd(lane, a, b, c)))
             }
             Node::Select(mask, a, b) => {
                 self.each(site, [mask, a, b], |this, [mask, a, b]| this.op(Op::Select(lane, mask, a, b)))

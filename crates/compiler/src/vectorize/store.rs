@@ -44,8 +44,11 @@ impl Vectorizer<'_> {
             for chunk in chunks(adjacent.len(), width, self.target.masked_stores) {
                 let (to, bytes) = (adjacent[chunk.start].0, chunk.len());
                 let slots: Slots = adjacent[chunk].iter().map(|&(_, slot)| slot).collect();
-                let (value, from) = match run(&slots, 1, width) {
-                    _ if bytes == width || !bytes.is_power_of_two() => (self.assemble(&slots, 1), 0),
+                let (whole, room) = (run(&slots, 1, width), bytes.next_power_of_two());
+                let (value, from) = match whole {
+                    _ if room == width || (room > bytes && (whole.is_some() || room > BLOCK)) => {
+                        (self.assemble(&slots, 1), 0)
+                    }
                     Some(Slot::Register(vector, from)) if usize::from(from) % bytes == 0 => {
                         (vector, from.into())
                     }
@@ -54,10 +57,10 @@ impl Vectorizer<'_> {
                         (self.op(Op::Load(Load::Splat(bytes.clamp(4, BLOCK) as u8), from)), 0)
                     }
                     _ => {
-                        if shared.len().next_multiple_of(bytes) + bytes > width {
+                        if shared.len().next_multiple_of(room) + room > width {
                             self.store_shared(&mut shared, &mut waiting);
                         }
-                        shared.resize(shared.len().next_multiple_of(bytes), Slot::Any);
+                        shared.resize(shared.len().next_multiple_of(room), Slot::Any);
                         waiting.push((to, shared.len(), bytes));
                         shared.extend(slots);
                         continue;
@@ -71,9 +74,20 @@ impl Vectorizer<'_> {
     }
 
     fn store_shared(&mut self, shared: &mut Slots, waiting: &mut Vec<(Address, usize, usize)>) {
-        if !shared.is_empty() {
-            let value = self.assemble(&std::mem::take(shared), 1);
-            waiting.drain(..).for_each(|(to, from, bytes)| self.builder.store(to, value, from, bytes));
+        if shared.is_empty() {
+            return;
+        }
+        let value = self.assemble(&std::mem::take(shared), 1);
+        for (to, from, bytes) in waiting.drain(..) {
+            if bytes.is_power_of_two() {
+                self.builder.store(to, value, from, bytes);
+            } else {
+                // A masked store takes the first bytes.
+                let own =
+                    Slots::from_iter((from..from + bytes).map(|byte| Slot::Register(value, byte as u8)));
+                let first = self.assemble(&own, 1);
+                self.builder.store(to, first, 0, bytes);
+            }
         }
     }
 }

@@ -5,7 +5,7 @@
 
 use std::sync::LazyLock;
 
-use fusenest_kernel::{Address, BLOCK, Bytes, Lane, Vector, pick};
+use fusenest_kernel::{Address, BLOCK, Bytes, Lane, Load, Op, Vector, pick};
 
 use super::assemble::Slot;
 use super::points::Points;
@@ -49,21 +49,56 @@ impl Vectorizer<'_> {
             Scheme::Transposing { unit, .. } if access.strides.last() == Some(&1) => unit,
             _ => 1,
         };
-        let (size, block) = (unit * lane.size(), (BLOCK / lane.size()) as i64);
+        let by_lines = matches!(self.nest.tiling.scheme, Scheme::Transposing { by_lines: true, .. });
+        let (size, loaded) =
+            (unit * lane.size(), if by_lines { self.lanes(lane) } else { BLOCK / lane.size() });
         points.common_indices().find(|&(dim, _)| access.stride(dim) == unit as i64 && size <= BLOCK)?;
         let offsets = Vec::from_iter(points.offsets(access));
         let jump = (offsets.get(unit).copied()?? - offsets[0]?).abs();
-        // How far the row lies from the tile's first, within the block that they share.
+        // How far the row lies from the tile's first, within what is loaded for both.
         let moves = points.common_indices().map(|(dim, index)| (access.stride(dim), index));
         let moves = moves.filter(|&(stride, _)| (1..jump).contains(&stride) && stride % unit as i64 == 0);
-        let column = moves.map(|(stride, index)| stride * index).sum::<i64>() % block;
+        let column = moves.map(|(stride, index)| stride * index).sum::<i64>() % loaded as i64;
         if !takes_a_network(jump as usize / unit, BLOCK / size) {
             return None;
         }
         let start = |offset: &Option<i64>| offset.map(|at| base.plus((at - column) * lane.size() as i64));
         let starts = Vec::from_iter(offsets.iter().step_by(unit).map(start));
         let vectors = starts.chunks(self.target.width / size);
-        Some(vectors.map(|starts| self.across_blocks(starts, size, column as usize / unit)).collect())
+        let across = if by_lines { Self::across_lines } else { Self::across_blocks };
+        Some(vectors.map(|starts| across(self, starts, size, column as usize / unit)).collect())
+    }
+
+    /// A vector whose lanes are element `index` of the vectors at `starts`. Their blocks change places first, all at
+    /// once, so that no vector is loaded again for the next block.
+    fn across_lines(&mut self, starts: &[Option<Address>], size: usize, index: usize) -> Vector {
+        let (block, blocks) = (BLOCK / size, self.target.width / BLOCK);
+        let rows = (0..block).map(|row| {
+            let line = |i: usize| match starts.get(i * block + row) {
+                Some(&Some(start)) => self.op(Op::Load(Load::Whole, start)),
+                _ => self.splat(Lane::I8, 0),
+            };
+            let lines = (0..blocks).map(line).collect();
+            self.transposed_blocks(lines)[index / block]
+        });
+        let rows = rows.collect();
+        self.interleave_all(rows, size, index % block)
+    }
+
+    /// Vector `i` has block `i` of each of the `rows`. Each round takes the even blocks of two, and then the odd ones.
+    fn transposed_blocks(&mut self, mut rows: Vectors) -> Vectors {
+        let width = self.target.width;
+        let masks = [0, BLOCK].map(|skip| {
+            self.builder.pattern(std::array::from_fn(|i| {
+                let byte = i / BLOCK * 2 * BLOCK + skip + i % BLOCK;
+                (byte / width * usize::from(pick::SECOND) + byte % width) as u8
+            }))
+        });
+        for _ in 0..rows.len().ilog2() {
+            let pairs = masks.iter().flat_map(|&mask| rows.chunks(2).map(move |pair| (pair, mask)));
+            rows = pairs.map(|(pair, mask)| self.op(Op::Shuffle(pair[0], pair[1], mask))).collect();
+        }
+        rows
     }
 
     /// A vector whose lanes are element `index` of the blocks at `starts`. Each element has `size` bytes.

@@ -13,7 +13,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use fusenest_codegen::{Code, CodegenError, Machine};
 use fusenest_compiler::WeightStore;
-use fusenest_kernel::{Kernel, Processor, Stmt};
+use fusenest_kernel::{Kernel, Processor};
 use fusenest_prepare::Folds;
 use fusenest_runtime::constant_pages;
 use rustc_hash::FxBuildHasher;
@@ -144,10 +144,7 @@ impl Caches {
         let mut shelf = locked(&self.kernels);
         for (at, code) in missing.into_iter().zip(emitted) {
             let (kernel, code) = (Arc::clone(&kernels[at]), Arc::new(code));
-            // About every other statement defines a vector, at the worst.
-            let bytes = code.bytes.capacity()
-                + size_of_val(&kernel.patterns[..])
-                + 2 * size_of::<Stmt>() * kernel.vectors as usize;
+            let bytes = size_of::<Code>() + code.bytes.capacity() + kernel.bytes();
             codes[at] = Some(Arc::clone(&code));
             shelf.add(fingerprints[at], Emitted { processor, kernel, code }, bytes);
         }

@@ -197,6 +197,11 @@ impl Approximations {
 
     /// SIN or COS, up to a [`MODERATE_ANGLE`].
     pub fn of_moderate_angle<F: Single>(self, op: UnaryOp, x: F) -> F {
+        self.of_angle(op, x, &PI)
+    }
+
+    /// The same with other parts of `pi`.
+    pub(super) fn of_angle<F: Single>(self, op: UnaryOp, x: F, pi: &[f32]) -> F {
         let (angle, is_cosine) = (x.abs(), op == UnaryOp::Cos);
         let rounded = if is_cosine {
             self.mul_add(angle, x.like(FRAC_1_PI), x.like(0.5)) + ROUNDER
@@ -204,7 +209,7 @@ impl Approximations {
             self.mul_add(angle, x.like(FRAC_1_PI), x.like(ROUNDER))
         };
         let half_turns = if is_cosine { rounded - ROUNDER - 0.5 } else { rounded - ROUNDER };
-        let r = PI.iter().fold(angle, |r, &part| self.mul_add(half_turns, x.like(-part), r));
+        let r = pi.iter().fold(angle, |r, &part| self.mul_add(half_turns, x.like(-part), r));
         let sine = self.mul_add(r * r * r, self.polynomial(r * r, &SINE), r).at_least(-1.0).at_most(1.0);
         let signed = sine.times_sign_of(rounded.shift_left(31));
         if is_cosine { signed } else { signed.times_sign_of(x) }

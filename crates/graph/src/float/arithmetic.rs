@@ -36,6 +36,8 @@ pub trait Float<N>:
     /// No less than `limit`. NaN passes.
     fn at_least(self, limit: N) -> Self;
 
+    /// `self · factor + addend`, rounded once.
+    fn mul_add(self, factor: Self, addend: Self) -> Self;
     /// The nearest integer. Ties go to even.
     fn nearest(self) -> Self;
     /// The next integer down.
@@ -64,10 +66,10 @@ pub trait Single: Float<f32> {
     fn widen(self) -> Self::Double;
     /// The nearest value.
     fn narrow(double: Self::Double) -> Self;
-    /// `self · factor + addend`, rounded once.
-    fn mul_add(self, factor: Self, addend: Self) -> Self;
     /// The sum of the bits of both, as integers that wrap.
     fn plus_bits(self, other: f32) -> Self;
+    /// Their difference, likewise.
+    fn minus_bits(self, other: Self) -> Self;
     /// The bits that both have.
     fn and_bits(self, other: f32) -> Self;
 }
@@ -103,6 +105,10 @@ macro_rules! numbers {
 
             fn at_least(self, limit: Self) -> Self {
                 if limit > self { limit } else { self }
+            }
+
+            fn mul_add(self, factor: Self, addend: Self) -> Self {
+                libm::Libm::<Self>::fma(self, factor, addend)
             }
 
             fn nearest(self) -> Self {
@@ -153,12 +159,12 @@ impl Single for f32 {
         double as Self
     }
 
-    fn mul_add(self, factor: Self, addend: Self) -> Self {
-        libm::fmaf(self, factor, addend)
-    }
-
     fn plus_bits(self, other: Self) -> Self {
         Self::from_bits(self.to_bits().wrapping_add(other.to_bits()))
+    }
+
+    fn minus_bits(self, other: Self) -> Self {
+        Self::from_bits(self.to_bits().wrapping_sub(other.to_bits()))
     }
 
     fn and_bits(self, other: Self) -> Self {

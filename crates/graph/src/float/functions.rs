@@ -1,6 +1,6 @@
 //! The transcendental functions, each defined once for the interpreter and for kernels.
 //!
-//! A definition is straight-line code over [`Float`]: no branch, table or fused multiply-add. The interpreter runs it
+//! A definition is straight-line code over [`Float`]: no branch, table or [fused](fused_exp) multiply-add. The interpreter runs it
 //! on numbers, and the compiler runs it on expressions and vectorizes what comes out, so the two agree in every bit.
 //!
 //! Most work in `f64` to about twelve digits and round once. That is the correctly rounded result for all but one
@@ -94,21 +94,30 @@ const HUGE_EXPONENT: f64 = 200.0;
 /// Below this, LiteRT takes `e^x` for the logistic function.
 pub(super) const LOGISTIC_IS_EXP: f32 = -9.0;
 
-/// Horner's rule for the even and for the odd terms, whose chains run side by side.
+fn rounded_twice<D: Float<f64>>(a: D, b: D, addend: D) -> D {
+    a * b + addend
+}
+
 fn polynomial<D: Float<f64>>(x: D, coefficients: &[f64]) -> D {
+    polynomial_by(rounded_twice, x, coefficients)
+}
+
+/// Horner's rule for the even and for the odd terms, whose chains run side by side.
+fn polynomial_by<D: Float<f64>>(mul_add: impl Fn(D, D, D) -> D, x: D, coefficients: &[f64]) -> D {
     let square = x * x;
     let [even, odd] = [0, 1].map(|parity| {
         let terms = coefficients[parity..].iter().step_by(2).rev().map(|&coefficient| x.like(coefficient));
-        terms.reduce(|higher, coefficient| higher * square + coefficient).unwrap_or(x)
+        terms.reduce(|higher, coefficient| mul_add(higher, square, coefficient)).unwrap_or(x)
     });
-    even + odd * x
+    mul_add(odd, x, even)
 }
 
 /// `2^z` for `|z|` up to [`HUGE_EXPONENT`].
-fn exp2<D: Float<f64>>(z: D) -> D {
+fn exp2<D: Float<f64>>(mul_add: impl Fn(D, D, D) -> D, z: D) -> D {
     let biased = z + (WHOLE + BIAS);
     let fraction = z - (biased - (WHOLE + BIAS));
-    (fraction * polynomial(fraction, &EXP2) + 1.0) * biased.shift_left(FRACTION_BITS)
+    let power = mul_add(polynomial_by(&mul_add, fraction, &EXP2), fraction, z.like(1.0));
+    power * biased.shift_left(FRACTION_BITS)
 }
 
 /// `log2(x)` for a finite `x > 0`.
@@ -132,8 +141,19 @@ pub(super) fn or_special_log<N: From<f32>, F: Float<N>>(x: F, log: F) -> F {
 
 /// `e^x`.
 pub fn exp<F: Single>(x: F) -> F {
+    F::narrow(exp2(rounded_twice, in_bits(x)))
+}
+
+/// The same with fused multiply-adds. The doubles differ in their last place, but for no argument is that enough to
+/// give another `f32`. A test tries them all.
+pub fn fused_exp<F: Single>(x: F) -> F {
+    F::narrow(exp2(Float::mul_add, in_bits(x)))
+}
+
+/// `log2(e^x)`, up to the [`HUGE_EXPONENT`].
+fn in_bits<F: Single>(x: F) -> F::Double {
     let limit = (HUGE_EXPONENT * LN_2) as f32;
-    F::narrow(exp2(x.at_least(-limit).at_most(limit).widen() * LOG2_E))
+    x.at_least(-limit).at_most(limit).widen() * LOG2_E
 }
 
 /// The natural logarithm.
@@ -191,7 +211,7 @@ pub fn logistic<F: Single>(x: F) -> F {
 }
 
 fn erfc_of_positive<D: Float<f64>>(a: D) -> D {
-    exp2(a * a * -LOG2_E) * polynomial(a, &ERFC_NUMERATOR) / polynomial(a, &ERFC_DENOMINATOR)
+    exp2(rounded_twice, a * a * -LOG2_E) * polynomial(a, &ERFC_NUMERATOR) / polynomial(a, &ERFC_DENOMINATOR)
 }
 
 /// The complementary error function.
@@ -275,7 +295,8 @@ fn common_power<F: Single>(a: F, b: f32) -> F {
 fn any_power<F: Single>(a: F, b: F) -> F {
     let base = a.abs().widen();
     let log = or_special_log(base, log2(base));
-    let magnitude = F::narrow(exp2((log * b.widen()).at_least(-HUGE_EXPONENT).at_most(HUGE_EXPONENT)));
+    let magnitude =
+        F::narrow(exp2(rounded_twice, (log * b.widen()).at_least(-HUGE_EXPONENT).at_most(HUGE_EXPONENT)));
 
     let one = a.like(1.0);
     let is_odd = (b - (b * 0.5).floor() * 2.0).equal(one) & b.floor().equal(b);

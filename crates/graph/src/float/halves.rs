@@ -26,6 +26,19 @@ const TANH_END: f32 = 4.625;
 /// `e` to this power is beyond every float16, and its inverse rounds to zero.
 const EXP_END: f32 = 18.0;
 
+/// `π` as a sum whose first parts have eight bits, so that their products with the half turns of any float16 are exact.
+const PI: [f32; 4] = [201.0 / 64.0, 253.0 / 262_144.0, 170.0 / 67_108_864.0, 1.984_187e-9];
+
+/// Less half of a float's bits, these are within 3% of a multiple of its inverse square root.
+const INVERSE_ROOT_BITS: u32 = 0x5f20_0000;
+
+/// Each of Newton's steps takes `y` to `y · (x · y² + k)`, which leaves one factor for the end.
+const INVERSE_ROOT_STEPS: [f32; 2] = [-2.389_241, -6.053_898];
+const INVERSE_ROOT_FACTOR: f32 = 0.174_421_36;
+
+/// Its inverse square root rounds to zero.
+const INVERSE_ROOT_END: f32 = 1e20;
+
 impl Approximations {
     /// `None` for a function that has no such form.
     pub fn of_half<F: Single>(self, op: UnaryOp, x: F) -> Option<F> {
@@ -58,6 +71,13 @@ impl Approximations {
                 let x = x.at_least(-TANH_END).at_most(TANH_END);
                 x * self.polynomial(x * x, &TANH_NUMERATOR) / self.polynomial(x * x, &TANH_DENOMINATOR)
             }
+            UnaryOp::Sin | UnaryOp::Cos => self.of_angle(op, x, &PI),
+            UnaryOp::Rsqrt => {
+                let a = x.abs().at_most(INVERSE_ROOT_END);
+                let guess = x.like(f32::from_bits(INVERSE_ROOT_BITS)).minus_bits(a.shift_right(1));
+                let y = INVERSE_ROOT_STEPS.iter().fold(guess, |y, &k| y * self.mul_add(a * y, y, x.like(k)));
+                F::select(x.less(x.like(0.0)), x.like(f32::NAN), (y * INVERSE_ROOT_FACTOR).times_sign_of(x))
+            }
             _ => return None,
         })
     }
@@ -71,7 +91,8 @@ mod tests {
 
     #[test]
     fn every_float16_gives_what_the_reference_does() {
-        for op in [UnaryOp::Exp, UnaryOp::Elu, UnaryOp::Logistic, UnaryOp::Log, UnaryOp::Tanh] {
+        use UnaryOp::*;
+        for op in [Exp, Elu, Logistic, Log, Tanh, Sin, Cos, Rsqrt] {
             for x in (0..=u16::MAX).map(|bits| f16::from_bits(bits).to_f32()) {
                 let rounded = |y: f32| (!y.is_nan()).then(|| f16::from_f32(y).to_bits());
                 for fused_multiply_add in [false, true] {

@@ -86,3 +86,22 @@ fn remainders_are_exact() {
     };
     compare("floor_mod", usize::MAX, pairs().map(|(a, b)| ((a, b), floor_mod(a, b), exact(a, b))));
 }
+
+fn fusing_changes_no_exponential(step: usize) {
+    // Nearer to zero both give 1, and further out both clamp.
+    let magnitudes = (2f32.powi(-30).to_bits()..=140f32.to_bits()).step_by(step).map(f32::from_bits);
+    for x in magnitudes.flat_map(|x| [x, -x]) {
+        assert_eq!(fused_exp(x).to_bits(), exp(x).to_bits(), "{x}");
+    }
+}
+
+#[test]
+fn fusing_changes_no_exponential_of_a_sample() {
+    fusing_changes_no_exponential(9973);
+}
+
+#[test]
+#[ignore = "takes an optimized build"]
+fn fusing_changes_no_exponential_at_all() {
+    fusing_changes_no_exponential(1);
+}

@@ -45,6 +45,8 @@ pub struct Target {
     pub byte_tables: bool,
     /// Whether it converts [`Lane::F16`](crate::Lane::F16).
     pub half_floats: bool,
+    /// Whether its emitter heeds a [`Prefetch`](crate::Stmt::Prefetch). If not, no kernel has one.
+    pub prefetches: bool,
     /// The caches of one core.
     pub caches: Caches,
     /// What work costs.
@@ -135,6 +137,7 @@ impl Target {
         masked_stores: false,
         byte_tables: false,
         half_floats: false,
+        prefetches: false,
         caches: Caches::TYPICAL,
         costs: Costs::FOUR_UNITS,
     };
@@ -172,12 +175,20 @@ impl Target {
                 masked_stores: true,
                 byte_tables: has_vbmi,
                 half_floats: true,
+                prefetches: true,
                 costs: Costs::TWO_UNITS,
                 ..fused
             }
         } else if has(Features::AVX2) {
             let products = if has(Features::AVX_VNNI) { product::AVX_VNNI } else { product::AVX2 };
-            Self { width: 2 * BLOCK, products, wide_multiply: true, half_floats: true, ..fused }
+            Self {
+                width: 2 * BLOCK,
+                products,
+                wide_multiply: true,
+                half_floats: true,
+                prefetches: true,
+                ..fused
+            }
         } else if has(Features::NEON) {
             Self {
                 registers: 32,

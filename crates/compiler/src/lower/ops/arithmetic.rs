@@ -48,12 +48,13 @@ impl Expr<'_> {
     }
 
     /// The nearest `I32` to a float, with ties going away from zero, if it lies within `bounds`, and
-    /// else the nearer bound.
+    /// else the nearer bound. NaN gives the lower one.
     pub(super) fn round_within(self, bounds: Interval) -> Self {
         let limited = self.max(bounds.low).min(bounds.high);
-        let almost_half =
+        let almost_half: f64 =
             if self.lane() == Lane::F32 { 0.5f32.next_down().into() } else { 0.5f64.next_down() };
-        (limited + (limited & -0.0 | almost_half)).cast(Lane::I32).within(bounds)
+        let away = if bounds.low < 0 { limited & -0.0 | almost_half } else { self.like(almost_half) };
+        (limited + away).cast(Lane::I32).within(bounds)
     }
 
     /// As [`discretize`](fusenest_graph::quant::discretize), for bounds of at most 22 bits.

@@ -105,8 +105,12 @@ pub(super) fn quantize(build: &mut ArrayBuilder, node: &Operation) -> Lowered {
     }
     let [scales, zero_points] = channel_parameters(build, node.result());
     Ok(build.map([node.operand(0), scales, zero_points], |[x, scale, zero_point]| {
-        let rounded = (x.widened() / scale).or_zero().round_within(Interval::new(-(1 << 22), 1 << 22));
-        (rounded + zero_point).saturate(lane, Interval::of(lane))
+        let (all, zeros) = (Interval::of(lane), zero_point.range());
+        let centered = Interval::new(all.low - zeros.high, all.high - zeros.low);
+        let steps = x.widened() / scale;
+        let steps = if centered.low == 0 { steps } else { steps.or_zero() };
+        (steps.round_within(centered.clamped(Interval::new(-(1 << 22), 1 << 22))) + zero_point)
+            .saturate(lane, all)
     }))
 }
 

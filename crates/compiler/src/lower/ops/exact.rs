@@ -38,6 +38,10 @@ macro_rules! floats {
                 self.like(limit).max(self)
             }
 
+            fn mul_add(self, factor: Self, addend: Self) -> Self {
+                self.mul_add(factor, addend)
+            }
+
             fn nearest(self) -> Self {
                 self.unary(Unary::Nearest)
             }
@@ -86,12 +90,12 @@ impl Single for Expr<'_> {
         double.cast(Lane::F32)
     }
 
-    fn mul_add(self, factor: Self, addend: Self) -> Self {
-        self.mul_add(factor, addend)
-    }
-
     fn plus_bits(self, other: f32) -> Self {
         (self.bits_as(Lane::I32) + other.to_bits().cast_signed()).bits_as(Lane::F32)
+    }
+
+    fn minus_bits(self, other: Self) -> Self {
+        (self.bits_as(Lane::I32) - other.bits_as(Lane::I32)).bits_as(Lane::F32)
     }
 
     fn and_bits(self, other: f32) -> Self {

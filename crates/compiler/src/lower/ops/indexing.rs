@@ -6,7 +6,7 @@ use fusenest_kernel::Lane;
 use super::{Lowered, Operation, checked};
 
 use super::packed::PackedRows;
-use super::reduce::iota;
+use super::positions::iota;
 use crate::lower::array::{Array, ArrayBuilder, Indexing, Strided};
 
 /// Indices in memory, in a type that an access can take.

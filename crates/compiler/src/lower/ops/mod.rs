@@ -18,6 +18,7 @@ mod indexing;
 mod movement;
 mod packed;
 mod pool;
+mod positions;
 mod product;
 mod recurrent;
 mod reduce;
@@ -187,7 +188,7 @@ fn elements(build: &mut ArrayBuilder, tables: &mut LookupTables, node: &Operatio
         Op::ZerosLike | Op::FitList => Ok(Array::fill(&node.result().shape, node.lane(), 0)),
 
         Op::Reduce { op, .. } => reduce::reduce_axes(build, node, op),
-        Op::ArgMax | Op::ArgMin => reduce::arg_extreme(build, node),
+        Op::ArgMax | Op::ArgMin => positions::arg_extreme(build, node),
         Op::CumSum { exclusive, reverse } => scan::cumulative_sum(build, node, exclusive, reverse),
         Op::Softmax { beta } => Ok(rows::softmax(build, node, beta)),
         Op::LogSoftmax => Ok(rows::log_softmax(build, node)),

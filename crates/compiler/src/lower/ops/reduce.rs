@@ -5,19 +5,13 @@ use std::iter::zip;
 use fusenest_graph::float::{LONG_ROW, PARTIAL_SUMS};
 use fusenest_graph::geometry::{self, Span};
 use fusenest_graph::op::{Activation, ReduceOp};
-use fusenest_graph::{Op, Precision, quant};
+use fusenest_graph::{Precision, quant};
 use fusenest_kernel::{Binary, Goal, Lane};
 
 use super::scan::quantized_product;
 use super::{Lowered, Operation, checked};
 use crate::loops::Interval;
 use crate::lower::array::{Array, ArrayBuilder, Order};
-
-/// The bits that an index takes below a narrow value, so that one maximum finds both.
-const INDEX_BITS: u32 = 15;
-
-/// The indices of a longer axis are computed in each run.
-const LISTED_POSITIONS: usize = 1 << 16;
 
 /// Fewer terms do not repay a sum of their own, and fewer results do not fill a vector of 16 bits.
 const LEAST_STRETCH: usize = 32;
@@ -171,46 +165,4 @@ pub(super) fn reduce_axes(build: &mut ArrayBuilder, node: &Operation, op: Reduce
             })
         }
     })
-}
-
-/// The indices along `axis`, in a shape that broadcasts against an array of `shape`.
-pub(super) fn iota(build: &mut ArrayBuilder, shape: &[usize], axis: usize) -> Array {
-    let own: Vec<_> = (axis..shape.len()).map(|other| if other == axis { shape[axis] } else { 1 }).collect();
-    if shape[axis] <= LISTED_POSITIONS {
-        return build.values(&own, Lane::I32, 0..shape[axis] as i64);
-    }
-    let grid = [shape[axis].div_ceil(LISTED_POSITIONS), LISTED_POSITIONS];
-    let coordinates = [0, 1].map(|axis| iota(build, &grid, axis));
-    let all = build.map(coordinates, |[row, column]| row * LISTED_POSITIONS as i32 + column);
-    let all = build.reshape(all, &[grid[0] * grid[1]]);
-    let wanted = build.slice(all, 0, Span::all(shape[axis]));
-    build.reshape(wanted, &own)
-}
-
-pub(super) fn arg_extreme(build: &mut ArrayBuilder, node: &Operation) -> Lowered {
-    let (ty, axis, lane) = (node.types[0], node.axis(1)?, node.lane());
-    let (size, is_max) = (ty.shape[axis] as i64, *node.op == Op::ArgMax);
-    let reduced: Vec<_> = (0..ty.rank()).map(|other| other == axis).collect();
-    let positions = iota(build, &ty.shape, axis);
-    let x = build.map([node.operand(0)], |[x]| match ty.dtype {
-        fusenest_graph::DType::Bool => x.min(1),
-        dtype if dtype.is_float() => x.widened(),
-        _ => x,
-    });
-    if x.lane.size() <= 2 && size <= 1 << INDEX_BITS {
-        let keys = build
-            .map([x, positions], |[x, at]| ((x.cast(Lane::I32) ^ -i32::from(is_max)) << INDEX_BITS) + at);
-        let least = extreme_along(build, keys, &reduced, Binary::Min, Order::Any);
-        return Ok(build.map([least], |[key]| (key & ((1 << INDEX_BITS) - 1)).cast(lane)));
-    }
-    let x = build.share(x);
-    let (op, worst) = if is_max { (Binary::Max, f32::NEG_INFINITY) } else { (Binary::Min, f32::INFINITY) };
-    let best = match x.lane.is_float() {
-        true => build.reduce(x.clone(), &reduced, op, float(worst), Order::Any),
-        false => extreme_along(build, x.clone(), &reduced, op, Order::Any),
-    };
-    // Nothing matches where all elements are NaN.
-    let matches = build.map([x, best, positions], |[x, best, at]| x.eq(best).select(at, size));
-    let least = extreme_along(build, matches, &reduced, Binary::Min, Order::Any);
-    Ok(build.map([least], |[at]| at.lt(size).select(at, 0).cast(lane)))
 }

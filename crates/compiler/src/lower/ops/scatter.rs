@@ -6,7 +6,7 @@ use fusenest_graph::op::{Outside, ScatterOp};
 use fusenest_kernel::{Binary, Lane};
 
 use super::binary::{float_function, integer_function};
-use super::reduce::iota;
+use super::positions::iota;
 use super::{Lowered, Operation};
 use crate::loops::Expr;
 use crate::lower::array::{Array, ArrayBuilder, Indexing, Order, Scanned, Strided};

@@ -15,7 +15,8 @@
 use fusenest_graph::DType;
 use fusenest_kernel::{Binary, Lane};
 
-use super::reduce::{extreme_along, iota};
+use super::positions::iota;
+use super::reduce::extreme_along;
 use super::{Lowered, Operation};
 use crate::loops::{Expr, Interval};
 use crate::lower::array::{Array, ArrayBuilder, Indexing, Order, Scanned, lane_of};

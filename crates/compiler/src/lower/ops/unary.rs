@@ -17,23 +17,31 @@ use crate::lower::tables::{LookupTables, all_values, look_up};
 /// With fewer angles, finding out whether all are moderate takes longer than it saves.
 const MANY_ANGLES: usize = 256;
 
-/// The functions of an `F32`. Without approximations, they are the reference's.
+/// The functions of an `F32`.
 #[derive(Clone, Copy)]
-pub(super) struct Maths(Option<Approximations>);
+pub(super) struct Maths {
+    /// Without them, the results are the reference's.
+    approximations: Option<Approximations>,
+    /// Whether the target has fused multiply-adds.
+    can_fuse: bool,
+}
 
 impl Maths {
-    pub const EXACT: Self = Self(None);
-
     pub fn new(precision: Precision, target: Target) -> Self {
-        Self(match precision {
+        let approximations = match precision {
             Precision::Any => Some(Approximations { fused_multiply_add: target.fused_multiply_add }),
             Precision::Reproducible => Some(Approximations::REPRODUCIBLE),
             Precision::Reference => None,
-        })
+        };
+        Self { approximations, can_fuse: target.fused_multiply_add }
+    }
+
+    fn exact(self) -> Self {
+        Self { approximations: None, ..self }
     }
 
     pub fn unary(self, op: UnaryOp, x: Expr) -> Expr {
-        if let Some(result) = self.0.and_then(|fast| fast.of(op, x)) {
+        if let Some(result) = self.approximations.and_then(|fast| fast.of(op, x)) {
             return result;
         }
         let is_one = |mask| x.like(1.0) & Expr::bits_as(mask, x.lane());
@@ -56,6 +64,7 @@ impl Maths {
             UnaryOp::Cos => float::cos(x),
             UnaryOp::Elu => float::elu(x),
             UnaryOp::Erf => float::erf(x),
+            UnaryOp::Exp if self.can_fuse => float::fused_exp(x),
             UnaryOp::Exp => float::exp(x),
             UnaryOp::Gelu { approximate } => float::gelu(x, approximate),
             UnaryOp::Log => float::log(x),
@@ -67,9 +76,9 @@ impl Maths {
 
     /// As [`Approximations::softmax_term`].
     pub fn softmax_term(self, below: Expr, beta: f32, is_only_multiplied: bool) -> Expr {
-        match self.0 {
+        match self.approximations {
             Some(fast) => fast.softmax_term(below, beta, is_only_multiplied),
-            None => float::exp(if beta == 1.0 { below } else { below * beta }),
+            None => self.unary(UnaryOp::Exp, if beta == 1.0 { below } else { below * beta }),
         }
     }
 
@@ -112,17 +121,17 @@ pub(super) fn unary(
         return Ok(build.map([x], |[x]| {
             short
                 .of_half(op, x.widened())
-                .unwrap_or_else(|| Maths::EXACT.unary(op, x.widened()))
+                .unwrap_or_else(|| node.maths().exact().unary(op, x.widened()))
                 .narrowed(dtype)
         }));
     }
     if dtype.is_float() {
         let maths = node.maths();
-        if let (UnaryOp::Sin | UnaryOp::Cos, Some(fast)) = (op, maths.0)
+        if let (UnaryOp::Sin | UnaryOp::Cos, Some(fast)) = (op, maths.approximations)
             && !node.is_exact()
             && x.elements() >= MANY_ANGLES
         {
-            return Ok(of_many_angles(build, fast, op, x));
+            return Ok(of_many_angles(build, fast, maths.exact(), op, x));
         }
         return Ok(build.map([x], |[x]| maths.unary(op, x)));
     }
@@ -138,7 +147,13 @@ pub(super) fn unary(
 }
 
 /// SIN or COS. A large angle takes ten times the work, so only a run that has one pays for it.
-fn of_many_angles(build: &mut ArrayBuilder, fast: Approximations, op: UnaryOp, x: Array) -> Array {
+fn of_many_angles(
+    build: &mut ArrayBuilder,
+    fast: Approximations,
+    exact: Maths,
+    op: UnaryOp,
+    x: Array,
+) -> Array {
     let x = build.share(x);
     let magnitudes = build.map([x.clone()], |[x]| x.abs());
     let largest = extreme_along(build, magnitudes, &vec![true; x.shape.len()], Binary::Max, Order::Any);
@@ -147,11 +162,7 @@ fn of_many_angles(build: &mut ArrayBuilder, fast: Approximations, op: UnaryOp, x
         build.map([x.clone()], |[x]| {
             // A moderate angle gives the same in both arms.
             let moderate = fast.of_moderate_angle(op, x);
-            if has_large {
-                x.abs().gt(MODERATE_ANGLE).select(Maths::EXACT.unary(op, x), moderate)
-            } else {
-                moderate
-            }
+            if has_large { x.abs().gt(MODERATE_ANGLE).select(exact.unary(op, x), moderate) } else { moderate }
         })
     })
 }

@@ -202,7 +202,8 @@ impl Grouper<'_> {
         let (costs, Buffer { bytes, role }) = (self.costs, &buffers[writers[0].target]);
         let Common { operand_bytes, swept } = self.common_operands(group, writers, buffers);
         let is_map = writers.iter().all(|writer| writer.is_map());
-        let is_statistic = self.is_statistic(group, writers, buffers);
+        let summarized = self.summarized_bytes(group, writers, buffers);
+        let is_statistic = summarized.is_some();
         let is_staging = matches!(role, Role::Staging);
         let could_pay = match is_staging {
             // It is made for this reader in any case.
@@ -228,10 +229,12 @@ impl Grouper<'_> {
         };
         let cycles = writers.iter().map(on_its_own).sum();
         let apart = costs.apart(Apart { cycles, is_map, bytes: *bytes, operand_bytes, is_chunked });
-        // A statistic is what keeps its operand out of the group, so its calls are taken on trust.
-        let calls = if is_statistic { (larger.bands() * writers.len()) as f64 * costs.call() } else { 0.0 };
+        // A statistic is what keeps its operand out of the group, so its calls are taken on trust, and it counts as saving
+        // that operand's trip.
+        let calls = (larger.bands() * writers.len()) as f64 * costs.call();
+        let credit = summarized.map_or(0.0, |bytes| calls + costs.round_trip(bytes));
         require(
-            larger.cycles() <= costs.most_cycles(group.cycles() + apart + calls, operand_bytes.max(*bytes)),
+            larger.cycles() <= costs.most_cycles(group.cycles() + apart + credit, operand_bytes.max(*bytes)),
             Refusal::Slower,
         )?;
         Ok(larger)
@@ -250,17 +253,13 @@ impl Grouper<'_> {
         })
     }
 
-    /// Whether `writers` make a few numbers for each row of something large, which the group sweeps over.
-    fn is_statistic(&self, group: &Banded, writers: &[Rc<Summary>], buffers: &Buffers) -> bool {
-        let is_swept = |operand: BufferId| {
-            let bytes = buffers[operand].bytes;
-            !buffers.is_constant(operand)
-                && !self.costs.needs_no_bands(bytes)
-                && bytes > buffers[writers[0].target].bytes
-        };
+    /// If `writers` make a few numbers for each row of something large, which the group sweeps over: its bytes.
+    fn summarized_bytes(&self, group: &Banded, writers: &[Rc<Summary>], buffers: &Buffers) -> Option<usize> {
         let is_sweep = |nest: &&Rc<Summary>| nest.legal.product().is_none();
-        writers.iter().all(|writer| is_sweep(&writer))
-            && group.nests().iter().filter(is_sweep).any(|nest| nest.operands().any(is_swept))
+        let swept = group.nests().iter().filter(is_sweep).flat_map(|nest| nest.operands());
+        let bytes = swept.filter(|&id| !buffers.is_constant(id)).map(|id| buffers[id].bytes).max()?;
+        let is_large = !self.costs.needs_no_bands(bytes) && bytes > buffers[writers[0].target].bytes;
+        (is_large && writers.iter().all(|writer| is_sweep(&writer))).then_some(bytes)
     }
 
     /// An operand of the `writers` that the group reads too need not come from far again, if it can be staged in
@@ -269,7 +268,7 @@ impl Grouper<'_> {
         let sweeps = writers.iter().all(|writer| writer.is_plain_reduction());
         let mut common = Common::default();
         for operand in writers.iter().flat_map(|writer| writer.operands()).filter(|&it| group.users(it) > 0) {
-            let is_swept = sweeps && self.costs.is_distant(buffers[operand].bytes);
+            let is_swept = sweeps && buffers[operand].bytes > self.costs.cached_buffer();
             if is_swept || self.users.is_temporary(operand) {
                 common.operand_bytes = common.operand_bytes.max(buffers[operand].bytes);
             }

@@ -33,8 +33,11 @@ pub(super) fn tiling(parts: &[Part], target: &Target) -> Tiling {
         && let Some(transposition @ Transposition { along, unit, .. }) = Transposition::of(part)
     {
         let loops = transposition.loops(part, group, CostModel(target));
-        return Tiling { loops, sum_loops, scheme: Scheme::Transposing { group, along, unit } };
+        let by_lines = transposition.takes_lines(part, CostModel(target));
+        return Tiling { loops, sum_loops, scheme: Scheme::Transposing { group, along, unit, by_lines } };
     }
+    let chains = parts.iter().filter(|part| sum_lane(part).is_none());
+    let group = chains.map(|part| CostModel(target).points_of_long_chain(part)).fold(group, usize::max);
     Tiling { loops: cuts(flattened(parts, group, target)), sum_loops, scheme: Scheme::Flat { group } }
 }
 
@@ -57,15 +60,11 @@ fn sum_lane(part: &Part) -> Option<Lane> {
     part.body.terms().iter().find(|term| matches!(term.node, Node::Reduce(..))).map(|term| term.lane)
 }
 
-/// How many points are computed together: a vector of the narrowest type, and several of a type in which each
+/// The fewest points that are computed together: a vector of the narrowest type, and several of a sum, in which each
 /// operation waits for the one before.
 fn group(part: &Part, target: &Target) -> usize {
     let lanes = part.body.terms().iter().map(|term| target.width / term.lane.size()).fold(1, usize::max);
-    let costs = CostModel(target);
-    lanes.max(
-        sum_lane(part)
-            .map_or_else(|| costs.points_of_long_chain(part), |lane| costs.independent_points(lane)),
-    )
+    lanes.max(sum_lane(part).map_or(0, |lane| CostModel(target).independent_points(lane)))
 }
 
 /// Unrolls from the inside out, which keeps the order of the terms.

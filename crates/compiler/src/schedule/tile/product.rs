@@ -85,10 +85,11 @@ impl Tiler<'_> {
         };
         let mut tiles = vec![Split { dim: product.columns, tile: width }];
         tiles.extend(rows.map(|dim| Split { dim, tile: height }));
-        let (compacts, lookahead) = (self.compacts(order, width), self.lookahead(width));
+        let loops = self.loops(&tiles);
+        let (compacts, lookahead) = (self.compacts(order, width), self.lookahead(width, &loops));
         let tile = RegisterTile { product, rows, order, finishes_early, compacts, lookahead };
         let sum_loops = self.sum_loops((height * width).div_ceil(order.lanes));
-        Tiling { loops: self.loops(&tiles), sum_loops, scheme: Scheme::Registers(tile) }
+        Tiling { loops, sum_loops, scheme: Scheme::Registers(tile) }
     }
 
     /// A depthwise tile that is one unit wide. Only the sums under the window are alive, so it is the size of its code
@@ -132,18 +133,27 @@ impl Tiler<'_> {
             && epilogue_operations(self.part, self.product) >= COSTLY_EPILOGUE
     }
 
-    /// Weights that are transposed come from memory, in more short streams than the processor's own prefetcher
-    /// follows. Those of a dense matrix make up one stretch, though, and the next tile's comes after it. So it is
-    /// with large packed panels for one row, whose unpacking keeps the processor from reading far ahead by itself.
-    fn lookahead(&self, width: usize) -> Option<usize> {
+    /// How far ahead the weights are prefetched, where the processor's own prefetcher falls short. Transposed ones come
+    /// in more short streams than it follows, unpacking keeps it from reading far ahead, and it rests while further rows
+    /// use what the first have fetched.
+    fn lookahead(&self, width: usize, loops: &[Split]) -> Option<usize> {
+        let (product, extents) = (self.product, &self.part.extents);
         let terms: usize = self.part.body.inner_extents().iter().product();
-        let stride = self.weights.strides[self.product.columns] as usize;
-        let is_transposed = self.product.transposes_weights && stride == terms;
-        let is_large = stride * self.part.extents[self.product.columns] > self.costs.cached_buffer();
-        let is_unpacked_once =
-            self.product.field_bits.is_some() && is_large && self.row_loops().next().is_none();
+        let stride = self.weights.strides[product.columns] as usize;
+        let rows: usize = self.row_loops().map(|dim| extents[dim]).product();
+        let mut outer_loops = loops.iter().take_while(|cut| cut.dim != product.columns);
+        let pays = match product.pairing {
+            _ if product.transposes_weights => stride == terms,
+            _ if product.field_bits.is_some() && rows == 1 => {
+                stride * extents[product.columns] > self.costs.cached_buffer()
+            }
+            Pairing::Broadcast if outer_loops.all(|cut| self.weights.strides[cut.dim] != 0) => {
+                self.costs.prefetches_for(rows, self.operand_bytes()[1])
+            }
+            _ => false,
+        };
         let tile_bytes = width * stride * self.part.body.factor_lanes()?[1].size();
-        (is_transposed || is_unpacked_once).then_some(tile_bytes.max(LEAST_LOOKAHEAD))
+        (pays && self.target().prefetches).then_some(tile_bytes.max(LEAST_LOOKAHEAD))
     }
 
     fn on_matrices(&self) -> Tiling {

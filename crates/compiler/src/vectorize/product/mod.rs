@@ -8,6 +8,7 @@ mod decode;
 mod epilogue;
 mod matrices;
 mod per_lane;
+mod prefetch;
 mod steps;
 mod transposed;
 
@@ -148,7 +149,7 @@ impl Vectorizer<'_> {
         let sums = arranged(self, sums);
         let sums = self.tiles(cuts, sums, &mut |this, sums| {
             if let Some(lookahead) = tile.lookahead {
-                this.prefetch_weights(contraction, lookahead);
+                this.prefetch_weights(contraction, tile.rows, lookahead);
             }
             body(this, sums)
         });
@@ -159,7 +160,7 @@ impl Vectorizer<'_> {
     fn multiply_add(&mut self, product: Product, sum: Vector, left: Vector, right: Vector) -> Vector {
         let instruction = product.instruction;
         match instruction.form {
-            ProductForm::MulAdd => self.op(Op::MulAdd(left, right, sum)),
+            ProductForm::MulAdd => self.op(Op::MulAdd(instruction.sum, left, right, sum)),
             ProductForm::MulThenAdd => {
                 let product = self.op(Op::Binary(Binary::Mul, instruction.sum, left, right));
                 self.op(Op::Binary(Binary::Add, instruction.sum, sum, product))
