@@ -71,7 +71,7 @@ impl CostModel<'_> {
     /// Whether these `rows` had better prefetch the weights that they share, which may have left the caches since the
     /// last run.
     pub fn prefetches_for(self, rows: usize, weight_bytes: usize) -> bool {
-        PREFETCHED_ROWS.contains(&rows) && weight_bytes > self.0.caches.first
+        PREFETCHED_ROWS.contains(&rows) && weight_bytes > self.small_scratch()
     }
 
     /// Each byte of an operand that is read again and again, if it has `bytes` in all.

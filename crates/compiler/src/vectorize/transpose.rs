@@ -71,7 +71,7 @@ impl Vectorizer<'_> {
 
     /// A vector whose lanes are element `index` of the vectors at `starts`. Their blocks change places first, all at
     /// once, so that no vector is loaded again for the next block.
-    fn across_lines(&mut self, starts: &[Option<Address>], size: usize, index: usize) -> Vector {
+    pub(super) fn across_lines(&mut self, starts: &[Option<Address>], size: usize, index: usize) -> Vector {
         let (block, blocks) = (BLOCK / size, self.target.width / BLOCK);
         let rows = (0..block).map(|row| {
             let line = |i: usize| match starts.get(i * block + row) {

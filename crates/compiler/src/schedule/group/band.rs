@@ -92,8 +92,10 @@ impl Pipeline {
         length(&self.touched(&band.shares, buffer))
     }
 
-    pub fn cycles(&self, band: &Band) -> f64 {
-        band.shares.iter().map(|share| self.nests[share.nest].cycles(&share.slice)).sum()
+    pub fn cycles(&self, band: &Band, costs: CostModel) -> f64 {
+        // All of its nests' weights compete for the cache.
+        let weight_cycles = costs.refetch(self.nests.iter().map(|nest| nest.revisited_weights).sum());
+        band.shares.iter().map(|share| self.nests[share.nest].cycles(&share.slice, weight_cycles)).sum()
     }
 
     /// A slice of the root in bands whose scratch is small.

@@ -62,7 +62,11 @@ pub(super) fn chunks(pipeline: &Pipeline, costs: CostModel, is_threaded: bool) -
 
 fn best_cut(pipeline: &Pipeline, costs: CostModel) -> Result<Candidate, Serial> {
     let (root, whole) = (pipeline.root(), pipeline.root().whole());
-    let cycles = pipeline.nests.iter().map(|nest| nest.cycles(&nest.whole())).sum();
+    let cycles = pipeline
+        .nests
+        .iter()
+        .map(|nest| nest.cycles(&nest.whole(), costs.refetch(nest.revisited_weights)))
+        .sum();
     let most = costs
         .worthwhile_chunks(cycles, root.written_bytes(&whole), root.weight_bytes(&whole))
         .min(MAX_CHUNKS);
@@ -135,7 +139,7 @@ fn makespan(pipeline: &Pipeline, &Candidate { dim, size, sharing }: &Candidate, 
     let data = root.repeated_data(dim);
     costs.makespan(Chunking {
         count,
-        cycles_each: pipeline.cycles(&chunk) + data as f64 * costs.refetch(data),
+        cycles_each: pipeline.cycles(&chunk, costs) + data as f64 * costs.refetch(data),
         common_bytes: common_weights.sum::<usize>() + data,
         interleaved_bytes: if sharing == Sharing::Stretches { 0 } else { root.written_bytes(&whole) },
         outer_loops: dim,

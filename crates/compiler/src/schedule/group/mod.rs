@@ -92,8 +92,8 @@ impl Banded {
         self.chunks.iter().map(Vec::len).sum()
     }
 
-    fn cycles(&self) -> f64 {
-        self.chunks.iter().flatten().map(|band| self.pipeline.cycles(band)).sum()
+    fn cycles(&self, costs: CostModel) -> f64 {
+        self.chunks.iter().flatten().map(|band| self.pipeline.cycles(band, costs)).sum()
     }
 
     /// Whether several bands compute the same sums, in its nests from the `first` on.
@@ -224,8 +224,8 @@ impl Grouper<'_> {
         // A writer would give up its threads by joining a group that has none.
         let is_chunked = larger.chunks.len() > 1;
         let on_its_own = |writer| match self.alone(writer) {
-            alone if is_chunked => alone.cycles(),
-            alone => costs.shared(alone.cycles(), alone.chunks.len()),
+            alone if is_chunked => alone.cycles(costs),
+            alone => costs.shared(alone.cycles(costs), alone.chunks.len()),
         };
         let cycles = writers.iter().map(on_its_own).sum();
         let apart = costs.apart(Apart { cycles, is_map, bytes: *bytes, operand_bytes, is_chunked });
@@ -234,7 +234,8 @@ impl Grouper<'_> {
         let calls = (larger.bands() * writers.len()) as f64 * costs.call();
         let credit = summarized.map_or(0.0, |bytes| calls + costs.round_trip(bytes));
         require(
-            larger.cycles() <= costs.most_cycles(group.cycles() + apart + credit, operand_bytes.max(*bytes)),
+            larger.cycles(costs)
+                <= costs.most_cycles(group.cycles(costs) + apart + credit, operand_bytes.max(*bytes)),
             Refusal::Slower,
         )?;
         Ok(larger)

@@ -61,11 +61,12 @@ pub(crate) struct Summary {
     pub alignments: Extents,
     /// What it had better be a multiple of: the register tile.
     pub granules: Extents,
+    /// The bytes of weights that successive bands read again.
+    pub revisited_weights: usize,
     streams: Vec<Stream>,
     operands: Option<Operands>,
-    /// The cycles of one iteration of the shared loops, of each byte of weights, and of a call.
+    /// The cycles of one iteration of the shared loops, and of a call.
     point_cycles: f64,
-    weight_cycles: f64,
     call_cycles: f64,
 }
 
@@ -79,7 +80,7 @@ impl Summary {
             streams: streams(nest),
             operands: None,
             point_cycles: 0.0,
-            weight_cycles: 0.0,
+            revisited_weights: 0,
             call_cycles: costs.call(),
             legal,
         };
@@ -117,7 +118,7 @@ impl Summary {
         // The bands of one matrix of a batch follow each other, so only its own weights have to stay in the cache.
         let batch = weights.strides[..product.columns].iter().take_while(|&&stride| stride != 0).count();
         let matrix = (0..batch).fold(self.whole(), |slice, dim| with(&slice, dim, 0..1));
-        self.weight_cycles = costs.refetch(self.weight_bytes(&matrix));
+        self.revisited_weights = self.weight_bytes(&matrix);
     }
 
     /// Sums that keep their order along a row have a lane for each row.
@@ -209,10 +210,10 @@ impl Summary {
         repeated.and_then(|data| self.span(&self.whole(), data)).as_ref().map_or(0, length)
     }
 
-    /// The time that a slice takes, fetching its weights included.
-    pub fn cycles(&self, slice: &Slice) -> f64 {
+    /// The time that a slice takes, if each byte of its weights takes `weight_cycles`.
+    pub fn cycles(&self, slice: &Slice, weight_cycles: f64) -> f64 {
         let points: f64 = slice.iter().map(|range| range.len() as f64).product();
-        points * self.point_cycles + self.weight_bytes(slice) as f64 * self.weight_cycles + self.call_cycles
+        points * self.point_cycles + self.weight_bytes(slice) as f64 * weight_cycles + self.call_cycles
     }
 
     /// The iterations of the outer loops that write any of these bytes of the target.

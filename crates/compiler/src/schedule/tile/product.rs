@@ -196,9 +196,9 @@ impl Tiler<'_> {
         if weights <= self.costs.resident_weights() || (weights <= resident && data > resident) {
             return loops;
         }
-        // The weights are walked once, while the data comes again from the second cache, in blocks if it must.
+        // The weights are walked once, while the data comes again from a cache. If that is the larger, it goes in blocks.
         loops[first_row..].rotate_right(1);
-        if data > resident {
+        if data > resident.max(weights) {
             let Split { dim, tile } = loops[first_row + 1];
             let block = self.part.extents[dim].div_ceil(data.div_ceil(resident)).next_multiple_of(tile);
             loops.insert(first_row, Split { dim, tile: block });
@@ -222,6 +222,8 @@ impl Tiler<'_> {
         let (instruction, unit) = (self.product.instruction, self.product.unit());
         let takes_blocks =
             self.product.transposes_weights || (is_broadcast && instruction.broadcast == Broadcast::Lane);
+        let pitch = self.weights.strides[self.product.columns] as usize * instruction.right.size();
+        let takes_lines = self.product.transposes_weights && self.costs.transposes_lines(instruction.n, pitch, 1);
         let mut budget = if is_broadcast { WHOLE_STEPS * depth } else { MAX_TAPS };
         let mut loops = Vec::new();
         for (i, &extent) in self.part.body.inner_extents().iter().enumerate().rev() {
@@ -229,6 +231,7 @@ impl Tiler<'_> {
                 (0, Pairing::AlongSum { vectors }) => vectors * instruction.n * depth,
                 (1.., _) if self.product.is_along_sum() || self.part.body.scales_runs() => 1,
                 _ if extent <= budget => extent,
+                (0, _) if takes_lines => instruction.n,
                 (0, _) if takes_blocks => (BLOCK / instruction.left.size()).next_multiple_of(unit),
                 (0, _) => (depth * (LOOP_PRODUCTS / vectors).clamp(1, MAX_STEPS)).next_multiple_of(unit),
                 _ => 1,

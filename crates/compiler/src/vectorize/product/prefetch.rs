@@ -19,24 +19,28 @@ impl Vectorizer<'_> {
         lookahead: usize,
     ) {
         let &Multiplication { part, right, product, .. } = contraction;
-        let (columns, mut in_order) = (self.sizes[product.columns], right.access.clone());
-        let stretch = columns * in_order.strides[product.columns] as usize;
+        let (columns, mut share) = (self.sizes[product.columns], right.access.clone());
+        let lanes = if product.transposes_weights { 1 } else { product.instruction.n };
+        let (panels, pitch) = (columns.div_ceil(lanes), lanes * share.strides[product.columns] as usize);
+        // A block of a sum reads only a part of each panel, so there each is a stretch of its own.
+        let length = part.body.inner_extents()[0] * share.inner[0] as usize;
+        let (stretches, joined) = if length + ALIGNMENT * lanes > pitch { (1, panels) } else { (panels, 1) };
         let mut all_rows = 1;
         for dim in (0..product.columns).filter(|&dim| right.access.strides[dim] == 0) {
             all_rows *= part.extents[dim];
-            in_order.strides[dim] = stretch.div_ceil(all_rows) as i64;
+            share.strides[dim] = (joined * length).div_ceil(all_rows) as i64;
         }
-        let streams =
-            if product.transposes_weights { columns } else { columns.div_ceil(product.instruction.n) };
         let own_rows = rows.map_or(1, |dim| self.sizes[dim]);
-        for stride in &mut in_order.inner {
-            *stride = (*stride as usize * streams * own_rows).div_ceil(all_rows) as i64;
+        for stride in &mut share.inner {
+            *stride = (*stride as usize * joined * own_rows).div_ceil(all_rows) as i64;
         }
-        let start = self.address(&part.body, &in_order, right.lane);
+        let (start, size) = (self.address(&part.body, &share, right.lane), right.lane.size());
         let terms: usize = self.sizes[part.extents.len()..].iter().product();
-        let elements = terms * in_order.inner[in_order.inner.len() - 1] as usize;
-        for line in (0..elements * right.lane.size()).step_by(ALIGNMENT) {
-            self.builder.prefetch(start.plus((lookahead + line) as i64));
+        let bytes = terms * share.inner[share.inner.len() - 1] as usize * size;
+        for first in (0..stretches).map(|stretch| lookahead + stretch * pitch * size) {
+            for line in (first..first + bytes).step_by(ALIGNMENT) {
+                self.builder.prefetch(start.plus(line as i64));
+            }
         }
     }
 }
