@@ -32,6 +32,9 @@ fn a_few_queries_read_their_keys_in_place() {
     check(&case);
     assert_eq!(plan(&case, avx2(), 1).arena_bytes, 0);
     assert!(assembly(&case, Level::Avx2).contains("prefetcht0"));
+    let crowded = queries_by_keys(3, 70, 1024).finish_exact();
+    check(&crowded);
+    assert!(!assembly(&crowded, Level::Avx512).contains("vinserti32x4"), "each line is loaded whole");
     assert!(
         !listing(&queries_by_keys(9, 1021, 63).finish_exact(), avx2(), 1).contains("transposing the weights")
     );
@@ -39,9 +42,10 @@ fn a_few_queries_read_their_keys_in_place() {
 
 #[test]
 fn some_dozen_rows_share_the_prefetching_of_their_weights() {
-    let dense = |rows: usize| {
+    let dense = |rows: usize, columns: usize| {
         let mut sketch = Sketch::new(1);
-        let operands = [sketch.any_input(float32(&[rows, 130])), sketch.any_constant(float32(&[100, 130]))];
+        let operands =
+            [sketch.any_input(float32(&[rows, 130])), sketch.any_constant(float32(&[columns, 130]))];
         sketch.apply(
             Op::FullyConnected { keep_dims: false, product: Product::default() },
             &operands,
@@ -49,20 +53,15 @@ fn some_dozen_rows_share_the_prefetching_of_their_weights() {
         );
         sketch.finish(1e-3)
     };
-    check(&dense(19));
-    for (rows, level, prefetches) in [
-        (19, Level::Avx2, true),
-        (19, Level::Avx512, true),
-        (4, Level::Avx2, false),
-        (300, Level::Avx2, false),
-    ] {
-        assert_eq!(
-            assembly(&dense(rows), level).contains("prefetcht0"),
-            prefetches,
-            "{rows} rows at {level:?}"
-        );
+    assert!(listing(&dense(19, 100), cramped(avx2()), 1).contains("prefetching"));
+    check(&dense(19, 100));
+    for (rows, columns, prefetches) in
+        [(19, 2100, true), (4, 2100, false), (300, 2100, false), (19, 100, false)]
+    {
+        let code = assembly(&dense(rows, columns), Level::Avx512);
+        assert_eq!(code.contains("prefetcht0"), prefetches, "{rows} × {columns}");
     }
-    assert!(!listing(&dense(19), Target::WASM, 1).contains("prefetching"));
+    assert!(!listing(&dense(19, 2100), Target::WASM, 1).contains("prefetching"));
 }
 
 #[test]

@@ -1,13 +1,13 @@
 //! What share of a cache each kind of data may count on, and what fetching it takes.
 
-use std::ops::RangeInclusive;
-
 use super::CostModel;
 use crate::loops::gcd;
 
-/// Fewer rows read their weights so steadily that the processor fetches them ahead by itself. With more, the wait is too
-/// small a share to be worth an instruction in each step.
-const PREFETCHED_ROWS: RangeInclusive<usize> = 9..=256;
+/// Up to so many rows read their weights so steadily that the processor fetches them ahead by itself.
+const STEADY_ROWS: usize = 8;
+
+/// With more, the wait for cold weights is too small a share to be worth an instruction in each step.
+const PREFETCHING_ROWS: usize = 256;
 
 /// Weights are fetched beside the multiplications, which hide about half of the time.
 pub(super) const EXPOSED_FETCH: f64 = 0.5;
@@ -68,10 +68,9 @@ impl CostModel<'_> {
         self.0.caches.second * 3 / 8
     }
 
-    /// Whether these `rows` had better prefetch the weights that they share, which may have left the caches since the
-    /// last run.
-    pub fn prefetches_for(self, rows: usize, weight_bytes: usize) -> bool {
-        PREFETCHED_ROWS.contains(&rows) && weight_bytes > self.small_scratch()
+    /// Whether these `rows` had better prefetch the cold weights that they share, and perhaps `unpack`.
+    pub fn prefetches_for(self, rows: usize, weight_bytes: usize, unpack: bool) -> bool {
+        (unpack || rows > STEADY_ROWS) && rows <= PREFETCHING_ROWS && weight_bytes > self.small_scratch()
     }
 
     /// Each byte of an operand that is read again and again, if it has `bytes` in all.

@@ -18,10 +18,18 @@ const INDEPENDENT_SUMS: usize = 4;
 /// The same for products, of which a core starts two in each cycle.
 const INDEPENDENT_PRODUCTS: usize = 8;
 
-pub(super) fn choose(mut nest: Nest, buffers: &Buffers, costs: CostModel) -> LegalNest {
+pub(super) fn choose(
+    mut nest: Nest,
+    buffers: &Buffers,
+    constants_are_cold: bool,
+    costs: CostModel,
+) -> LegalNest {
     let part = &mut nest.parts[0];
     let lanes = match part.body.contraction() {
-        Some(_) => Direction::Product(product(part, buffers, costs)),
+        Some((_, [_, weights])) => {
+            let has_cold_weights = constants_are_cold && buffers.is_constant(weights.buffer);
+            Direction::Product(Product { has_cold_weights, ..product(part, buffers, costs) })
+        }
         None => without_product(part),
     };
     LegalNest { nest, lanes }
@@ -60,7 +68,15 @@ fn product(part: &mut Part, buffers: &Buffers, costs: CostModel) -> Product {
     let of = |pairing: Pairing, instruction: &'static ProductInstruction| {
         // Data that keeps its sign leaves no correction for each run of each column.
         let is_swapped = part.body.scales_runs() && instruction.left != instruction.right;
-        Product { instruction, columns, pairing, transposes_weights: false, field_bits: None, is_swapped }
+        Product {
+            instruction,
+            columns,
+            pairing,
+            transposes_weights: false,
+            has_cold_weights: false,
+            field_bits: None,
+            is_swapped,
+        }
     };
     let cheapest = |pairing: Pairing| {
         let products = costs.0.products.iter().map(|instruction| of(pairing, instruction));

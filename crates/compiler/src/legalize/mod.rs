@@ -27,7 +27,7 @@ pub(crate) use panels::PanelLayout;
 pub(crate) use zero_points::fold_data_zero_point;
 
 use crate::cost::{CostModel, ProductShape};
-use crate::loops::{Axis, BufferId, Buffers, Nest, Part, Program};
+use crate::loops::{Axis, BufferId, Buffers, Nest, Part, Program, Role};
 
 /// A nest that the target can run as it is.
 #[derive(Clone, Debug)]
@@ -57,6 +57,8 @@ pub(crate) struct Product {
     pub pairing: Pairing,
     /// Whether each column's terms lie side by side, so that the tile transposes them in registers.
     pub transposes_weights: bool,
+    /// Whether the weights are constants of a program that has too many for them to stay cached from run to run.
+    pub has_cold_weights: bool,
     /// The bits of each weight, if the tile unpacks them from [`fields`].
     pub field_bits: Option<u32>,
     /// Whether the weights are the instruction's left operand.
@@ -191,7 +193,9 @@ impl Legalizer<'_> {
 
 pub(crate) fn legalize(program: Program, target: &Target) -> (Program<LegalNest>, Vec<Packing>) {
     let (costs, mut packings) = (CostModel(target), panels::Packings::default());
-    let mut program = program.flat_map(|nest, buffers| vec![choose::choose(nest, buffers, costs)]);
+    let constants = program.buffers.all.iter().filter(|buffer| matches!(buffer.role, Role::Constant(_)));
+    let are_cold = costs.is_distant(constants.map(|buffer| buffer.bytes).fold(0, usize::saturating_add));
+    let mut program = program.flat_map(|nest, buffers| vec![choose::choose(nest, buffers, are_cold, costs)]);
     // Whether a buffer can change its type depends on the instructions of all its readers.
     recode::at_writers(&mut program, costs);
     let program = program.flat_map(|legal, buffers| {

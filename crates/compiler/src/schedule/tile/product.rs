@@ -142,18 +142,17 @@ impl Tiler<'_> {
         let stride = self.weights.strides[product.columns] as usize;
         let rows: usize = self.row_loops().map(|dim| extents[dim]).product();
         let mut outer_loops = loops.iter().take_while(|cut| cut.dim != product.columns);
+        let is_walked_once = outer_loops.all(|cut| self.weights.strides[cut.dim] != 0);
+        let size = self.part.body.factor_lanes()?[1].size();
+        let unpacks = product.field_bits.is_some() || size < product.lanes()[1].size();
         let pays = match product.pairing {
             _ if product.transposes_weights => stride == terms,
-            _ if product.field_bits.is_some() && rows == 1 => {
-                stride * extents[product.columns] > self.costs.cached_buffer()
-            }
-            Pairing::Broadcast if outer_loops.all(|cut| self.weights.strides[cut.dim] != 0) => {
-                self.costs.prefetches_for(rows, self.operand_bytes()[1])
+            Pairing::Broadcast if product.has_cold_weights && is_walked_once => {
+                self.costs.prefetches_for(rows, self.operand_bytes()[1], unpacks)
             }
             _ => false,
         };
-        let tile_bytes = width * stride * self.part.body.factor_lanes()?[1].size();
-        (pays && self.target().prefetches).then_some(tile_bytes.max(LEAST_LOOKAHEAD))
+        (pays && self.target().prefetches).then_some((width * stride * size).max(LEAST_LOOKAHEAD))
     }
 
     fn on_matrices(&self) -> Tiling {
@@ -223,7 +222,8 @@ impl Tiler<'_> {
         let takes_blocks =
             self.product.transposes_weights || (is_broadcast && instruction.broadcast == Broadcast::Lane);
         let pitch = self.weights.strides[self.product.columns] as usize * instruction.right.size();
-        let takes_lines = self.product.transposes_weights && self.costs.transposes_lines(instruction.n, pitch, 1);
+        let takes_lines =
+            self.product.transposes_weights && self.costs.transposes_lines(instruction.n, pitch, 1);
         let mut budget = if is_broadcast { WHOLE_STEPS * depth } else { MAX_TAPS };
         let mut loops = Vec::new();
         for (i, &extent) in self.part.body.inner_extents().iter().enumerate().rev() {

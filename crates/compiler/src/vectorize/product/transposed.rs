@@ -20,7 +20,8 @@ impl Vectorizer<'_> {
     ) -> Vector {
         let &Multiplication { right, product, .. } = contraction;
         let (size, lanes) = (right.lane.size(), product.instruction.n);
-        let by_lines = self.nest.tiling.sum_loops.last().is_some_and(|cut| cut.tile * size == self.target.width);
+        let by_lines =
+            self.nest.tiling.sum_loops.last().is_some_and(|cut| cut.tile * size == self.target.width);
         let loaded = if by_lines { self.target.width } else { BLOCK } / size;
         let (term, within) = (step.terms[0].right.unwrap_or(0), step.index % loaded);
         let columns = vector * lanes..self.sizes[product.columns].min((vector + 1) * lanes);
