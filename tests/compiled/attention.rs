@@ -81,6 +81,20 @@ fn the_arena_of_attention_grows_linearly() {
 }
 
 #[test]
+fn short_attention_keeps_its_scores_in_the_cache() {
+    let (heads, tokens, floats) = (12, 128, [float32(&[]), float32(&[])]);
+    let case = long_attention(&floats, heads, tokens, false).reproducible();
+    let target = Target::new(Level::Avx512.allowed());
+    let scores = heads * tokens * tokens * size_of::<f32>();
+    let whole = format!(": temporary, {scores} bytes");
+    let text = listing(&case, target, 1);
+    for buffer in text.lines().filter_map(|line| line.strip_suffix(&whole)) {
+        assert!(text.contains(&format!("{buffer} in bands")), "{text}");
+    }
+    assert!(text.contains(&whole));
+}
+
+#[test]
 fn a_mask_in_pieces_does_not_have_the_keys_packed_for_each() {
     let (heads, queries, tokens, depth) = (3, 3, 1021, 64);
     let (mut sketch, ty) = (Sketch::new(2), float32(&[heads, queries, depth]));

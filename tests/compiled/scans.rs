@@ -47,7 +47,8 @@ fn ordered_sums_take_a_block_of_each_row_that_the_cache_holds() {
         check(&case);
         for setup in typical_targets() {
             let text = listing(&case, setup.target, 1);
-            assert!(text.contains(tile), "{text}");
+            let takes_lines = len == 1024 && setup.target.width == 64;
+            assert!(text.contains(if takes_lines { "by 16; sum r0 by 16" } else { tile }), "{text}");
         }
     }
 }

@@ -5,7 +5,7 @@ use fusenest_compiler::{WeightStore, compile, loops};
 use fusenest_graph::DType::{I8, I32, U8};
 use fusenest_graph::op::{Activation, Product, ReduceOp};
 use fusenest_graph::{DType, Op, Quantization, TensorType, ValueId};
-use fusenest_kernel::{Level, Step, Target};
+use fusenest_kernel::{Caches, Core, Features, Level, Processor, Step, Target};
 use fusenest_testing::{Case, Sketch, cramped, integers};
 
 use crate::{check, float32, listing, plan, quantized, settings, specialized};
@@ -63,6 +63,15 @@ fn a_depthwise_layer_and_its_projection_share_bands_and_chunks() {
     let text = listing(&case, target, 2);
     assert_eq!(text, listing(&case, target, 7), "chunks must not depend on the thread count");
     snapshot("separable.avx512.schedule", &text);
+}
+
+#[test]
+fn a_window_does_not_make_the_layer_before_it_again_in_each_band() {
+    let case = layers([1, 32, 32, 16], &[([16, 3, 3, 16], false); 3]);
+    let core = Core { caches: Caches { first: 48 << 10, second: 1 << 20 }, ..Core::TYPICAL };
+    let text = listing(&case, Processor::new(Level::Avx2, Features::all(), core).target(), 1);
+    let is_joint = |line: &str| line.starts_with("step") && line.matches("CONV").count() > 1;
+    assert!(!text.lines().any(is_joint), "{text}");
 }
 
 #[test]

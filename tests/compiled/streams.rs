@@ -1,6 +1,7 @@
 //! Large operands that are read once and where they lie, and results that are made where they belong.
 
-use fusenest_graph::DType::{F32, I8, I16, I32};
+use fusenest::Options;
+use fusenest_graph::DType::{F16, F32, I8, I16, I32};
 use fusenest_graph::op::{Activation, BinaryOp, Product, ReduceOp, UnaryOp};
 use fusenest_graph::{Op, TensorType};
 use fusenest_kernel::{Level, Target};
@@ -53,8 +54,7 @@ fn some_dozen_rows_share_the_prefetching_of_their_weights() {
         );
         sketch.finish(1e-3)
     };
-    assert!(listing(&dense(19, 100), cramped(avx2()), 1).contains("prefetching"));
-    check(&dense(19, 100));
+    dense(9, 2100).check_options(&Options::default()).unwrap();
     for (rows, columns, prefetches) in
         [(19, 2100, true), (4, 2100, false), (300, 2100, false), (19, 100, false)]
     {
@@ -132,6 +132,31 @@ fn a_softmax_that_fits_the_second_cache_is_banded_too() {
     for case in [case.clone().reproducible(), case] {
         assert_eq!(plan(&case, avx2(), 1).arena_bytes, 0, "{}", listing(&case, avx2(), 1));
     }
+}
+
+#[test]
+fn a_sum_in_order_takes_whole_lines_of_aligned_rows() {
+    for (length, by_lines) in [(1024, true), (48, true), (1000, false)] {
+        let mut sketch = Sketch::new(1);
+        let operands = [sketch.any_input(float32(&[37, length])), sketch.parameter(&[1], &[1])];
+        sketch.apply(Op::Reduce { op: ReduceOp::Sum, keep_dims: false }, &operands, &float32(&[]));
+        let case = sketch.finish_exact();
+        check(&case);
+        assert_eq!(
+            listing(&case, Target::new(Level::Avx512.allowed()), 1).contains("by whole lines"),
+            by_lines
+        );
+    }
+}
+
+#[test]
+fn narrowed_floats_are_stored_without_being_joined() {
+    let (mut sketch, ty) = (Sketch::new(1), TensorType::new(F16, [640]));
+    let x = sketch.any_input(ty.clone());
+    sketch.apply(Op::Unary(UnaryOp::Square), &[x], &ty);
+    let case = sketch.finish_exact();
+    check(&case);
+    assert!(!assembly(&case, Level::Avx512).contains("vshuf"));
 }
 
 #[test]

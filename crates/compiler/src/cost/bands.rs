@@ -60,7 +60,7 @@ impl CostModel<'_> {
             share if self.is_huge(whole) => share,
             share => share.min(self.0.caches.second),
         };
-        self.large_scratch().max(self.cached_buffer()).max(much_smaller)
+        self.large_scratch().max(much_smaller)
     }
 
     fn is_huge(self, bytes: usize) -> bool {

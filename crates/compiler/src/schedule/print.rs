@@ -86,9 +86,8 @@ impl TiledNest {
             |what: &str, dim: Option<usize>| dim.map(|dim| format!("{what} along {}", self.loop_name(dim)));
         let notes = match self.tiling.scheme {
             Scheme::Flat { group } => return format!("{group} points at a time"),
-            Scheme::Transposing { group, along, by_lines, .. } => {
-                let how = if by_lines { " by whole lines" } else { "" };
-                return format!("{group} points at a time, transposing into {}{how}", self.loop_name(along));
+            Scheme::Transposing { group, along, .. } => {
+                return format!("{group} points at a time, transposing into {}", self.loop_name(along));
             }
             Scheme::AlongSum { group } => return format!("{group} points at a time, lanes along the sum"),
             Scheme::Registers(tile) if tile.product.is_along_sum() => {
@@ -133,7 +132,8 @@ impl Display for Schedule {
             if !cuts.is_empty() {
                 writeln!(f, "  tile {cuts}")?;
             }
-            print_parts(f, &nest.parts, "  ", &nest.scheme(), 'p')?;
+            let scheme = nest.scheme() + if nest.tiling.by_lines { ", by whole lines" } else { "" };
+            print_parts(f, &nest.parts, "  ", &scheme, 'p')?;
         }
         Ok(())
     }

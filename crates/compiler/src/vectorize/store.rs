@@ -23,8 +23,18 @@ impl Vectorizer<'_> {
                 && places.len() * lane.size() == width
                 && !places.iter().any(|place| matches!(place, Slot::Any))
             {
-                let value = self.assemble(slots, lane.size());
-                self.builder.store(to, value, 0, width);
+                // Conversions to a narrower type leave half vectors, and a second store costs less than joining them.
+                let (low, high) = slots.split_at(slots.len() / 2);
+                if width > BLOCK
+                    && let [Some(Slot::Register(low, 0)), Some(Slot::Register(high, 0))] =
+                        [low, high].map(|half| run(half, lane.size(), width))
+                {
+                    self.builder.store(to, low, 0, width / 2);
+                    self.builder.store(to.plus(width as i64 / 2), high, 0, width / 2);
+                } else {
+                    let value = self.assemble(slots, lane.size());
+                    self.builder.store(to, value, 0, width);
+                }
                 continue;
             }
             for (place, slot) in places.iter().zip(slots) {

@@ -5,7 +5,7 @@
 
 use std::sync::LazyLock;
 
-use fusenest_kernel::{Address, BLOCK, Bytes, Lane, Load, Op, Vector, pick};
+use fusenest_kernel::{Address, BLOCK, Bytes, Lane, Load, MAX_WIDTH, Op, Vector, pick};
 
 use super::assemble::Slot;
 use super::points::Points;
@@ -49,9 +49,7 @@ impl Vectorizer<'_> {
             Scheme::Transposing { unit, .. } if access.strides.last() == Some(&1) => unit,
             _ => 1,
         };
-        let by_lines = matches!(self.nest.tiling.scheme, Scheme::Transposing { by_lines: true, .. });
-        let (size, loaded) =
-            (unit * lane.size(), if by_lines { self.lanes(lane) } else { BLOCK / lane.size() });
+        let (size, loaded) = (unit * lane.size(), self.transposed_bytes() / lane.size());
         points.common_indices().find(|&(dim, _)| access.stride(dim) == unit as i64 && size <= BLOCK)?;
         let offsets = Vec::from_iter(points.offsets(access));
         let jump = (offsets.get(unit).copied()?? - offsets[0]?).abs();
@@ -65,48 +63,45 @@ impl Vectorizer<'_> {
         let start = |offset: &Option<i64>| offset.map(|at| base.plus((at - column) * lane.size() as i64));
         let starts = Vec::from_iter(offsets.iter().step_by(unit).map(start));
         let vectors = starts.chunks(self.target.width / size);
-        let across = if by_lines { Self::across_lines } else { Self::across_blocks };
-        Some(vectors.map(|starts| across(self, starts, size, column as usize / unit)).collect())
+        Some(vectors.map(|starts| self.across(starts, size, column as usize / unit)).collect())
     }
 
-    /// A vector whose lanes are element `index` of the vectors at `starts`. Their blocks change places first, all at
-    /// once, so that no vector is loaded again for the next block.
-    pub(super) fn across_lines(&mut self, starts: &[Option<Address>], size: usize, index: usize) -> Vector {
-        let (block, blocks) = (BLOCK / size, self.target.width / BLOCK);
-        let rows = (0..block).map(|row| {
-            let line = |i: usize| match starts.get(i * block + row) {
-                Some(&Some(start)) => self.op(Op::Load(Load::Whole, start)),
-                _ => self.splat(Lane::I8, 0),
-            };
-            let lines = (0..blocks).map(line).collect();
-            self.transposed_blocks(lines)[index / block]
-        });
-        let rows = rows.collect();
+    /// What a load that transposes takes for each lane.
+    pub(super) fn transposed_bytes(&self) -> usize {
+        if self.nest.tiling.by_lines { self.target.width } else { BLOCK }
+    }
+
+    /// A vector whose lanes are element `index` of that much at each of the `starts`. Each element has `size` bytes.
+    pub(super) fn across(&mut self, starts: &[Option<Address>], size: usize, index: usize) -> Vector {
+        let block = BLOCK / size;
+        let row = |row: usize| {
+            let starts = std::array::from_fn(|i| starts.get(i * block + row).copied().flatten());
+            match self.nest.tiling.by_lines {
+                true => self.block_of_lines(starts, index / block),
+                false => self.side_by_side(starts.map(|start| start.map(Slot::Memory))),
+            }
+        };
+        let rows = (0..block).map(row).collect();
         self.interleave_all(rows, size, index % block)
     }
 
-    /// Vector `i` has block `i` of each of the `rows`. Each round takes the even blocks of two, and then the odd ones.
-    fn transposed_blocks(&mut self, mut rows: Vectors) -> Vectors {
-        let width = self.target.width;
-        let masks = [0, BLOCK].map(|skip| {
-            self.builder.pattern(std::array::from_fn(|i| {
-                let byte = i / BLOCK * 2 * BLOCK + skip + i % BLOCK;
-                (byte / width * usize::from(pick::SECOND) + byte % width) as u8
-            }))
+    /// Block `index` of each of the vectors at `starts`. Those for every index are made at once, so that no line is loaded
+    /// again. Each round takes the even blocks of two vectors, and then the odd ones.
+    fn block_of_lines(&mut self, starts: [Option<Address>; MAX_WIDTH / BLOCK], index: usize) -> Vector {
+        static MASKS: LazyLock<[Bytes; 2]> = LazyLock::new(|| {
+            [0, BLOCK].map(|skip| std::array::from_fn(|i| (i / BLOCK * 2 * BLOCK + skip + i % BLOCK) as u8))
         });
-        for _ in 0..rows.len().ilog2() {
-            let pairs = masks.iter().flat_map(|&mask| rows.chunks(2).map(move |pair| (pair, mask)));
-            rows = pairs.map(|(pair, mask)| self.op(Op::Shuffle(pair[0], pair[1], mask))).collect();
+        debug_assert_eq!(self.target.width, MAX_WIDTH, "only the widest vectors hold a line");
+        let masks = MASKS.map(|mask| self.builder.pattern(mask));
+        let mut lines = starts.map(|start| match start {
+            Some(start) => self.op(Op::Load(Load::Whole, start)),
+            None => self.splat(Lane::I8, 0),
+        });
+        for _ in 0..lines.len().ilog2() {
+            lines = std::array::from_fn(|i| {
+                self.op(Op::Shuffle(lines[i % 2 * 2], lines[i % 2 * 2 + 1], masks[i / 2]))
+            });
         }
-        rows
-    }
-
-    /// A vector whose lanes are element `index` of the blocks at `starts`. Each element has `size` bytes.
-    pub(super) fn across_blocks(&mut self, starts: &[Option<Address>], size: usize, index: usize) -> Vector {
-        let (block, start) =
-            (BLOCK / size, |lane: usize| starts.get(lane).copied().flatten().map(Slot::Memory));
-        let rows = (0..block).map(|row| self.side_by_side(std::array::from_fn(|i| start(i * block + row))));
-        let rows = rows.collect();
-        self.interleave_all(rows, size, index)
+        lines[index]
     }
 }

@@ -1,6 +1,6 @@
 //! The transcendental functions, each defined once for the interpreter and for kernels.
 //!
-//! A definition is straight-line code over [`Float`]: no branch, table or [fused](fused_exp) multiply-add. The interpreter runs it
+//! A definition is straight-line code over [`Float`]: no branch, table or fused multiply-add. The interpreter runs it
 //! on numbers, and the compiler runs it on expressions and vectorizes what comes out, so the two agree in every bit.
 //!
 //! Most work in `f64` to about twelve digits and round once. That is the correctly rounded result for all but one
@@ -91,6 +91,9 @@ const ERFC_END: f32 = 10.2;
 /// Two to this power is far beyond what an `f32` holds, and far within what an `f64` does.
 const HUGE_EXPONENT: f64 = 200.0;
 
+/// `e` to this power is far beyond what an `f32` holds.
+pub const EXP_LIMIT: f32 = (HUGE_EXPONENT * LN_2) as f32;
+
 /// Below this, LiteRT takes `e^x` for the logistic function.
 pub(super) const LOGISTIC_IS_EXP: f32 = -9.0;
 
@@ -141,19 +144,15 @@ pub(super) fn or_special_log<N: From<f32>, F: Float<N>>(x: F, log: F) -> F {
 
 /// `e^x`.
 pub fn exp<F: Single>(x: F) -> F {
-    F::narrow(exp2(rounded_twice, in_bits(x)))
+    exp_up_to_limit(x.at_most(EXP_LIMIT), false)
 }
 
-/// The same with fused multiply-adds. The doubles differ in their last place, but for no argument is that enough to
-/// give another `f32`. A test tries them all.
-pub fn fused_exp<F: Single>(x: F) -> F {
-    F::narrow(exp2(Float::mul_add, in_bits(x)))
-}
-
-/// `log2(e^x)`, up to the [`HUGE_EXPONENT`].
-fn in_bits<F: Single>(x: F) -> F::Double {
-    let limit = (HUGE_EXPONENT * LN_2) as f32;
-    x.at_least(-limit).at_most(limit).widen() * LOG2_E
+/// `e^x` for `x` up to [`EXP_LIMIT`], with or without `fused` multiply-adds. The doubles differ in their last place,
+/// but for no argument is that enough to give another `f32`. A test tries them all.
+pub fn exp_up_to_limit<F: Single>(x: F, fused: bool) -> F {
+    let mul_add =
+        |a: F::Double, b, addend| if fused { a.mul_add(b, addend) } else { rounded_twice(a, b, addend) };
+    F::narrow(exp2(mul_add, x.at_least(-EXP_LIMIT).widen() * LOG2_E))
 }
 
 /// The natural logarithm.

@@ -11,7 +11,9 @@ mod tests;
 
 pub use approximate::{Approximations, MODERATE_ANGLE};
 pub use arithmetic::{Float, Single};
-pub use functions::{cos, elu, erf, exp, floor_mod, fused_exp, gelu, log, logistic, pow, sin, tanh};
+pub use functions::{
+    EXP_LIMIT, cos, elu, erf, exp, exp_up_to_limit, floor_mod, gelu, log, logistic, pow, sin, tanh,
+};
 
 use crate::op::{Activation, BinaryOp, CellActivation, UnaryOp};
 use crate::quant::float_bounds;

@@ -88,10 +88,10 @@ fn remainders_are_exact() {
 }
 
 fn fusing_changes_no_exponential(step: usize) {
-    // Nearer to zero both give 1, and further out both clamp.
-    let magnitudes = (2f32.powi(-30).to_bits()..=140f32.to_bits()).step_by(step).map(f32::from_bits);
+    // Nearer to zero both give 1.
+    let magnitudes = (2f32.powi(-30).to_bits()..=EXP_LIMIT.to_bits()).step_by(step).map(f32::from_bits);
     for x in magnitudes.flat_map(|x| [x, -x]) {
-        assert_eq!(fused_exp(x).to_bits(), exp(x).to_bits(), "{x}");
+        assert_eq!(exp_up_to_limit(x, true).to_bits(), exp(x).to_bits(), "{x}");
     }
 }
 

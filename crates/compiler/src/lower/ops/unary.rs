@@ -1,6 +1,6 @@
 //! Functions of one element. Those on quantized integers are tables, wherever there is room for them.
 
-use fusenest_graph::float::{Approximations, MODERATE_ANGLE};
+use fusenest_graph::float::{Approximations, Float, MODERATE_ANGLE};
 use fusenest_graph::op::{Activation, CellActivation, UnaryOp};
 use fusenest_graph::quant::{self, relu_bounds};
 use fusenest_graph::{DType, Precision, float};
@@ -64,8 +64,7 @@ impl Maths {
             UnaryOp::Cos => float::cos(x),
             UnaryOp::Elu => float::elu(x),
             UnaryOp::Erf => float::erf(x),
-            UnaryOp::Exp if self.can_fuse => float::fused_exp(x),
-            UnaryOp::Exp => float::exp(x),
+            UnaryOp::Exp => float::exp_up_to_limit(x.at_most(float::EXP_LIMIT), self.can_fuse),
             UnaryOp::Gelu { approximate } => float::gelu(x, approximate),
             UnaryOp::Log => float::log(x),
             UnaryOp::Logistic => float::logistic(x),
@@ -78,7 +77,8 @@ impl Maths {
     pub fn softmax_term(self, below: Expr, beta: f32, is_only_multiplied: bool) -> Expr {
         match self.approximations {
             Some(fast) => fast.softmax_term(below, beta, is_only_multiplied),
-            None => self.unary(UnaryOp::Exp, if beta == 1.0 { below } else { below * beta }),
+            None if beta == 1.0 => float::exp_up_to_limit(below, self.can_fuse),
+            None => self.unary(UnaryOp::Exp, below * beta),
         }
     }
 

@@ -96,16 +96,15 @@ impl Banded {
         self.chunks.iter().flatten().map(|band| self.pipeline.cycles(band, costs)).sum()
     }
 
-    /// Whether several bands compute the same sums, in its nests from the `first` on.
-    fn repeats_sums_from(&self, first: usize) -> bool {
-        let sums = |nest: usize, slice: &Slice| match self.nests()[nest].legal.nest.parts[0].body.reduction()
-        {
-            Some(_) if nest >= first => slice.iter().map(ExactSizeIterator::len).product(),
-            _ => 0,
+    /// Whether several bands compute the same points of a nest that `counts`, from the `first` on.
+    fn repeats(&self, first: usize, counts: impl Fn(&Summary) -> bool) -> bool {
+        let points = |nest: usize, slice: &Slice| match nest >= first && counts(&self.nests()[nest]) {
+            true => slice.iter().map(ExactSizeIterator::len).product(),
+            false => 0,
         };
         let shares = self.chunks.iter().flatten().flat_map(|band| &band.shares);
-        let computed: usize = shares.map(|share| sums(share.nest, &share.slice)).sum();
-        computed > self.nests().iter().enumerate().map(|(nest, summary)| sums(nest, &summary.whole())).sum()
+        let computed: usize = shares.map(|share| points(share.nest, &share.slice)).sum();
+        computed > self.nests().iter().enumerate().map(|(nest, summary)| points(nest, &summary.whole())).sum()
     }
 
     /// How many of its nests access `buffer`.
@@ -218,7 +217,7 @@ impl Grouper<'_> {
         if !is_staging {
             let window = larger.staged().last().map_or(0, |staged| staged.bytes);
             require(is_statistic || (window as f64) < WORTH_HALVING * *bytes as f64, Refusal::LargeBands)?;
-            require(!larger.repeats_sums_from(group.nests().len()), Refusal::Overlapping)?;
+            require(!larger.repeats(group.nests().len(), Summary::has_reduction), Refusal::Overlapping)?;
         }
 
         // A writer would give up its threads by joining a group that has none.
@@ -229,10 +228,11 @@ impl Grouper<'_> {
         };
         let cycles = writers.iter().map(on_its_own).sum();
         let apart = costs.apart(Apart { cycles, is_map, bytes: *bytes, operand_bytes, is_chunked });
-        // A statistic is what keeps its operand out of the group, so its calls are taken on trust, and it counts as saving
-        // that operand's trip.
-        let calls = (larger.bands() * writers.len()) as f64 * costs.call();
-        let credit = summarized.map_or(0.0, |bytes| calls + costs.round_trip(bytes));
+        // A statistic is what keeps its operand out of the group, so its calls are taken on trust. If its bands have no
+        // halo for the rest to follow, it also counts as saving that operand's trip.
+        let calls = if is_statistic { (larger.bands() * writers.len()) as f64 * costs.call() } else { 0.0 };
+        let saved = summarized.filter(|_| !larger.repeats(group.nests().len(), |_| true));
+        let credit = calls + saved.map_or(0.0, |bytes| costs.round_trip(bytes));
         require(
             larger.cycles(costs)
                 <= costs.most_cycles(group.cycles(costs) + apart + credit, operand_bytes.max(*bytes)),
@@ -278,11 +278,13 @@ impl Grouper<'_> {
         common
     }
 
-    /// Whether the group's scratch is small, or at least much smaller than the buffers that it stands for.
+    /// Whether the group's scratch is small, or at least much smaller than the buffers that it stands for. Bands that
+    /// repeat nothing have nothing to lose while it stays cached.
     fn fits(&self, group: &Banded, buffers: &Buffers) -> bool {
         let scratch: usize = group.staged().map(|staged| staged.bytes).sum();
         let whole = group.staged().map(|staged| buffers[staged.buffer].bytes).fold(0, usize::saturating_add);
         scratch <= self.costs.most_scratch(group.pipeline.staged.len(), whole)
+            || (scratch <= self.costs.cached_buffer() && !group.repeats(0, |_| true))
     }
 }
 

@@ -152,9 +152,13 @@ impl Summary {
         matches!(&self.legal.nest.parts[..], [part] if part.body.reduction().is_none())
     }
 
+    pub fn has_reduction(&self) -> bool {
+        self.legal.nest.parts[0].body.reduction().is_some()
+    }
+
     /// Whether it has a reduction that is no contraction.
     pub fn is_plain_reduction(&self) -> bool {
-        self.legal.product().is_none() && self.legal.nest.parts[0].body.reduction().is_some()
+        self.legal.product().is_none() && self.has_reduction()
     }
 
     /// The buffers that it accesses. One may repeat.

@@ -34,11 +34,16 @@ pub(super) fn tiling(parts: &[Part], target: &Target) -> Tiling {
     {
         let loops = transposition.loops(part, group, CostModel(target));
         let by_lines = transposition.takes_lines(part, CostModel(target));
-        return Tiling { loops, sum_loops, scheme: Scheme::Transposing { group, along, unit, by_lines } };
+        return Tiling { loops, sum_loops, scheme: Scheme::Transposing { group, along, unit }, by_lines };
     }
     let chains = parts.iter().filter(|part| sum_lane(part).is_none());
     let group = chains.map(|part| CostModel(target).points_of_long_chain(part)).fold(group, usize::max);
-    Tiling { loops: cuts(flattened(parts, group, target)), sum_loops, scheme: Scheme::Flat { group } }
+    Tiling {
+        loops: cuts(flattened(parts, group, target)),
+        sum_loops,
+        scheme: Scheme::Flat { group },
+        by_lines: false,
+    }
 }
 
 /// Lanes along the sum, in up to this many `vectors` for each result. Half of the registers hold those.
@@ -49,7 +54,12 @@ pub(super) fn along_sum(parts: &[Part], vectors: usize, target: &Target) -> Tili
     let mut sum_loops = Vec::from_iter((0..extents.len()).map(|i| Split { dim: first + i, tile: 1 }));
     let filled = vectors.min(extents[extents.len() - 1] / lanes).max(1);
     sum_loops[extents.len() - 1].tile = lanes << filled.ilog2();
-    Tiling { loops: cuts(flattened(parts, group, target)), sum_loops, scheme: Scheme::AlongSum { group } }
+    Tiling {
+        loops: cuts(flattened(parts, group, target)),
+        sum_loops,
+        scheme: Scheme::AlongSum { group },
+        by_lines: false,
+    }
 }
 
 fn cuts(tile: Vec<usize>) -> Vec<Split> {

@@ -35,6 +35,8 @@ pub(crate) struct Tiling {
     /// Over the reduction, for each tile of results.
     pub sum_loops: Vec<Split>,
     pub scheme: Scheme,
+    /// Whether loads that transpose take a whole vector for each lane, and not a block.
+    pub by_lines: bool,
 }
 
 /// How the points of a tile become lanes.
@@ -43,8 +45,8 @@ pub(crate) enum Scheme {
     /// In row-major order, `group` at a time.
     Flat { group: usize },
     /// Likewise, but each iteration of the loops before `along` starts a group, so that loads can transpose. What lies
-    /// inside of that loop moves as one `unit` of elements. With `by_lines` they take a whole vector for each lane, and else a block.
-    Transposing { group: usize, along: usize, unit: usize, by_lines: bool },
+    /// inside of that loop moves as one `unit` of elements.
+    Transposing { group: usize, along: usize, unit: usize },
     /// Each of `group` results has lanes of its own, which run along the innermost loop of the sum.
     AlongSum { group: usize },
     /// A contraction on vectors.

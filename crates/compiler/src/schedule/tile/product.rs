@@ -88,8 +88,11 @@ impl Tiler<'_> {
         let loops = self.loops(&tiles);
         let (compacts, lookahead) = (self.compacts(order, width), self.lookahead(width, &loops));
         let tile = RegisterTile { product, rows, order, finishes_early, compacts, lookahead };
-        let sum_loops = self.sum_loops((height * width).div_ceil(order.lanes));
-        Tiling { loops, sum_loops, scheme: Scheme::Registers(tile) }
+        let pitch =
+            self.weights.strides[product.columns].unsigned_abs() as usize * product.instruction.right.size();
+        let by_lines = product.transposes_weights && self.costs.transposes_lines(order.lanes, pitch, 1);
+        let sum_loops = self.sum_loops((height * width).div_ceil(order.lanes), by_lines);
+        Tiling { loops, sum_loops, scheme: Scheme::Registers(tile), by_lines }
     }
 
     /// A depthwise tile that is one unit wide. Only the sums under the window are alive, so it is the size of its code
@@ -176,6 +179,7 @@ impl Tiler<'_> {
                 .map(|dim| Split { dim, tile: if dim + 1 == dims.end { depth } else { 1 } })
                 .collect(),
             scheme: Scheme::Matrices(MatrixTile { product, rows: longest, height, second }),
+            by_lines: false,
         }
     }
 
@@ -216,14 +220,11 @@ impl Tiler<'_> {
     }
 
     /// The loops of the sum, for a tile of this many vectors. They are unrolled from the inside out.
-    fn sum_loops(&self, vectors: usize) -> Vec<Split> {
+    fn sum_loops(&self, vectors: usize, by_lines: bool) -> Vec<Split> {
         let (depth, is_broadcast) = (self.product.depth(), self.product.pairing == Pairing::Broadcast);
         let (instruction, unit) = (self.product.instruction, self.product.unit());
         let takes_blocks =
             self.product.transposes_weights || (is_broadcast && instruction.broadcast == Broadcast::Lane);
-        let pitch = self.weights.strides[self.product.columns] as usize * instruction.right.size();
-        let takes_lines =
-            self.product.transposes_weights && self.costs.transposes_lines(instruction.n, pitch, 1);
         let mut budget = if is_broadcast { WHOLE_STEPS * depth } else { MAX_TAPS };
         let mut loops = Vec::new();
         for (i, &extent) in self.part.body.inner_extents().iter().enumerate().rev() {
@@ -231,7 +232,7 @@ impl Tiler<'_> {
                 (0, Pairing::AlongSum { vectors }) => vectors * instruction.n * depth,
                 (1.., _) if self.product.is_along_sum() || self.part.body.scales_runs() => 1,
                 _ if extent <= budget => extent,
-                (0, _) if takes_lines => instruction.n,
+                (0, _) if by_lines => instruction.n,
                 (0, _) if takes_blocks => (BLOCK / instruction.left.size()).next_multiple_of(unit),
                 (0, _) => (depth * (LOOP_PRODUCTS / vectors).clamp(1, MAX_STEPS)).next_multiple_of(unit),
                 _ => 1,

@@ -6,6 +6,8 @@
 //! b0 b1 b2 b3   →    a1 b1 c1 d1      the second
 //! …                  …
 //! ```
+//!
+//! Where a vector holds a line of the cache, rows that are aligned to those give a whole line at a time.
 
 use fusenest_kernel::BLOCK;
 
@@ -26,12 +28,20 @@ pub(super) fn tiling(parts: &[Part], costs: CostModel) -> Option<Tiling> {
     let along_rows = part.body.terms().iter().filter_map(|term| {
         let (access, size) = (term.node.access()?, term.lane.size());
         let pitch = access.strides.last()?.unsigned_abs() as usize * size;
-        (access.inner.last() == Some(&1) && pitch >= BLOCK && run * size >= BLOCK)
-            .then_some((pitch, BLOCK / size))
+        (access.inner.last() == Some(&1) && pitch >= BLOCK && run * size >= BLOCK).then_some((pitch, size))
     });
-    // Each row keeps a line in the cache until all of its blocks are taken.
+    let (width, is_plain) = (costs.0.width, !part.is_running() && count >= ROWS);
+    let by_lines = is_plain
+        && along_rows
+            .clone()
+            .all(|(pitch, size)| run * size >= width && costs.transposes_lines(ROWS, pitch, 1));
+    // Else each row keeps a line in the cache until all of its blocks are taken.
+    let tile = |(pitch, size)| match by_lines {
+        true => (ROWS, width / size),
+        false => (ROWS.min(1 << costs.resident_rows(pitch).ilog2()), BLOCK / size),
+    };
     let (rows, terms) = along_rows
-        .map(|(pitch, terms)| (ROWS.min(1 << costs.resident_rows(pitch).ilog2()), terms))
+        .map(tile)
         .reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))
         .filter(|_| count >= FEW_ROWS && !part.body.is_indexed())?;
     let cuts = |dims: std::ops::Range<usize>, last: usize| {
@@ -44,5 +54,6 @@ pub(super) fn tiling(parts: &[Part], costs: CostModel) -> Option<Tiling> {
         loops: cuts(0..rank, rows),
         sum_loops: cuts(rank..rank + inner, terms),
         scheme: Scheme::Flat { group: rows },
+        by_lines,
     })
 }

@@ -3,7 +3,7 @@
 //! A block of four terms is loaded from each column, and the blocks are transposed into the weights of four steps.
 //! Where a vector holds a line of the cache, the sum goes by whole lines instead.
 
-use fusenest_kernel::{Address, BLOCK, Vector};
+use fusenest_kernel::{Address, Vector};
 
 use super::Multiplication;
 use super::steps::Step;
@@ -20,16 +20,13 @@ impl Vectorizer<'_> {
     ) -> Vector {
         let &Multiplication { right, product, .. } = contraction;
         let (size, lanes) = (right.lane.size(), product.instruction.n);
-        let by_lines =
-            self.nest.tiling.sum_loops.last().is_some_and(|cut| cut.tile * size == self.target.width);
-        let loaded = if by_lines { self.target.width } else { BLOCK } / size;
-        let (term, within) = (step.terms[0].right.unwrap_or(0), step.index % loaded);
+        let (term, within) =
+            (step.terms[0].right.unwrap_or(0), step.index % (self.transposed_bytes() / size));
         let columns = vector * lanes..self.sizes[product.columns].min((vector + 1) * lanes);
         let start = |column: usize| {
             let offset = column as i64 * right.access.strides[product.columns] + term - within as i64;
             Some(weights.plus(offset * size as i64))
         };
-        let across = if by_lines { Self::across_lines } else { Self::across_blocks };
-        across(self, &Vec::from_iter(columns.map(start)), size, within)
+        self.across(&Vec::from_iter(columns.map(start)), size, within)
     }
 }

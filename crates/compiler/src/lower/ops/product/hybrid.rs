@@ -79,10 +79,18 @@ pub(in crate::lower::ops) fn rows_of_layer(
     len: usize,
     asymmetric: bool,
 ) -> QuantizedRows {
-    node.shared_rows.clone().unwrap_or_else(|| {
-        let rows = build.reshape(node.operand(0), &[node.types[0].elements() / len, len]);
-        quantize_rows(build, rows, asymmetric)
-    })
+    node.shared_rows.clone().unwrap_or_else(|| quantize_as_rows(build, node.operand(0), len, asymmetric))
+}
+
+pub(super) fn quantize_as_rows(
+    build: &mut ArrayBuilder,
+    x: Array,
+    len: usize,
+    asymmetric: bool,
+) -> QuantizedRows {
+    let shape = [x.elements() / len, len];
+    let rows = build.reshape(x, &shape);
+    quantize_rows(build, rows, asymmetric)
 }
 
 /// The data of a product, quantized. What each row has of its own is in a shape that the result's begins with.

@@ -4,7 +4,7 @@ use fusenest_graph::quant::Contraction;
 use fusenest_graph::{Graph, Node, Op, ValueId};
 use rustc_hash::FxHashMap;
 
-use super::hybrid::{QuantizedRows, quantize_rows};
+use super::hybrid::{QuantizedRows, quantize_as_rows};
 use crate::lower::array::{Array, ArrayBuilder};
 
 /// What a layer does to its data before it multiplies.
@@ -61,8 +61,7 @@ impl SharedRows {
         let quantization = Quantization::of(graph, node)?;
         let rows = self.0.get_mut(&quantization)?.get_or_insert_with(|| {
             let Quantization { row_len, asymmetric, .. } = quantization;
-            let x = build.reshape(operands[0].clone(), &[operands[0].elements() / row_len, row_len]);
-            let rows = quantize_rows(build, x, asymmetric);
+            let rows = quantize_as_rows(build, operands[0].clone(), row_len, asymmetric);
             QuantizedRows { values: build.share(rows.values), scales: build.share(rows.scales), ..rows }
         });
         Some(rows.clone())
