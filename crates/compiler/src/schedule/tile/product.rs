@@ -142,7 +142,7 @@ impl Tiler<'_> {
     fn lookahead(&self, width: usize, loops: &[Split]) -> Option<usize> {
         let (product, extents) = (self.product, &self.part.extents);
         let terms: usize = self.part.body.inner_extents().iter().product();
-        let stride = self.weights.strides[product.columns] as usize;
+        let stride = usize::try_from(self.weights.strides[product.columns]).ok()?;
         let rows: usize = self.row_loops().map(|dim| extents[dim]).product();
         let mut outer_loops = loops.iter().take_while(|cut| cut.dim != product.columns);
         let is_walked_once = outer_loops.all(|cut| self.weights.strides[cut.dim] != 0);

@@ -23,7 +23,7 @@ impl Vectorizer<'_> {
         let lanes = if product.transposes_weights { 1 } else { product.instruction.n };
         let (panels, pitch) = (columns.div_ceil(lanes), lanes * share.strides[product.columns] as usize);
         // A block of a sum reads only a part of each panel, so there each is a stretch of its own.
-        let length = part.body.inner_extents()[0] * share.inner[0] as usize;
+        let length = part.body.inner_extents()[0] * share.inner[0].unsigned_abs() as usize;
         let (stretches, joined) = if length + ALIGNMENT * lanes > pitch { (1, panels) } else { (panels, 1) };
         let mut all_rows = 1;
         for dim in (0..product.columns).filter(|&dim| right.access.strides[dim] == 0) {
@@ -32,7 +32,7 @@ impl Vectorizer<'_> {
         }
         let own_rows = rows.map_or(1, |dim| self.sizes[dim]);
         for stride in &mut share.inner {
-            *stride = (*stride as usize * joined * own_rows).div_ceil(all_rows) as i64;
+            *stride = (stride.unsigned_abs() as usize * joined * own_rows).div_ceil(all_rows) as i64;
         }
         let (start, size) = (self.address(&part.body, &share, right.lane), right.lane.size());
         let terms: usize = self.sizes[part.extents.len()..].iter().product();
