@@ -86,8 +86,7 @@ fn a_nan_stays_in_its_row() {
 fn the_columns_may_run_backwards() {
     let mut sketch = Sketch::new(1);
     let operands = [sketch.any_input(float32(&[1, 300])), sketch.any_constant(float32(&[3, 300]))];
-    let dense = Op::FullyConnected { keep_dims: false, product: Product::default() };
-    let operands = [sketch.apply(dense, &operands, &float32(&[])), sketch.parameter(&[1], &[1])];
+    let operands = [sketch.apply(DENSE(), &operands, &float32(&[])), sketch.parameter(&[1], &[1])];
     sketch.apply(Op::Reverse, &operands, &float32(&[]));
     check(&sketch.finish(1e-3));
 }

@@ -43,18 +43,11 @@ impl Selector<'_> {
 
     /// Whether `x` is a constant without NaNs and zeros, which are what `fmin` and `fmax` treat otherwise.
     fn is_plain_bound(&self, lane: Lane, x: Vector) -> bool {
-        match (self.builder.definition(x), lane) {
-            (Some(&Op::Literal(bytes)), Lane::F32) => self.builder.kernel()[bytes][..BLOCK]
-                .as_chunks()
-                .0
-                .iter()
-                .all(|&x| f32::from_le_bytes(x).abs() > 0.0),
-            (Some(&Op::Literal(bytes)), _) => self.builder.kernel()[bytes][..BLOCK]
-                .as_chunks()
-                .0
-                .iter()
-                .all(|&x| f64::from_le_bytes(x).abs() > 0.0),
-            _ => false,
+        let Some(&Op::Literal(literal)) = self.builder.definition(x) else { return false };
+        let bytes = &self.builder.kernel()[literal][..BLOCK];
+        match lane {
+            Lane::F32 => bytes.as_chunks().0.iter().all(|&x| f32::from_le_bytes(x).abs() > 0.0),
+            _ => bytes.as_chunks().0.iter().all(|&x| f64::from_le_bytes(x).abs() > 0.0),
         }
     }
 

@@ -109,7 +109,9 @@ impl Picks {
     pub fn interleaves(&self, size: usize, high: bool) -> bool {
         let half = usize::from(high) * BLOCK / 2;
         let within = size - 1;
-        self.fits_each_block(|i| half + (i / 2 & !within) + (i & within) + usize::from(i & size != 0) * BLOCK)
+        self.fits_each_block(|i| {
+            half + ((i / 2) & !within) + (i & within) + usize::from(i & size != 0) * BLOCK
+        })
     }
 
     pub fn leaves_block(position: usize, entry: u8) -> bool {
@@ -133,7 +135,7 @@ impl Picks {
             if bytes.contains(&ZERO) || !start.is_none_or(is_whole) {
                 return None;
             }
-            let source = |at: u8| Source { is_second: at >= SECOND, index: at % SECOND >> size.ilog2() };
+            let source = |at: u8| Source { is_second: at >= SECOND, index: (at % SECOND) >> size.ilog2() };
             units.push(start.map(source));
         }
         Some(units)
@@ -148,7 +150,10 @@ impl Picks {
 
     /// The units of one block, if all blocks move theirs alike and within themselves.
     pub fn units_of_each_block(&self, size: usize) -> Option<Units> {
-        let (units, count) = ((!self.crosses_blocks()).then(|| self.units(size))??, BLOCK / size);
+        if self.crosses_blocks() {
+            return None;
+        }
+        let (units, count) = (self.units(size)?, BLOCK / size);
         let mut merged: Units = smallvec![None; count];
         for (i, source) in units.iter().enumerate() {
             let Some(source) = source else { continue };

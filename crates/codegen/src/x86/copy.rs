@@ -1,4 +1,4 @@
-//! Kernels that only copy one long stretch, which `rep movsb` does a sixth sooner than vectors: it does not read the lines
+//! Kernels that only copy one long stretch, which `rep movsb` does sooner than vectors: it does not read the lines
 //! that it overwrites. On some processors it is very slow unless both sides are aligned, so the kernel's own code stays.
 
 use fusenest_kernel::{ALIGNMENT, Address, Kernel, Load, Op, Pointer, Stmt};

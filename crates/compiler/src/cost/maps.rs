@@ -60,12 +60,13 @@ impl CostModel<'_> {
             / *width as f64
     }
 
-    /// Whether a transposition had better load a whole line from each of these many `rows`, which lie `jump` bytes apart
-    /// and then `pitch`. It must if they push each other out of the cache, and it takes fewer loads if it costs the
-    /// stores nothing.
-    pub fn transposes_lines(self, rows: usize, jump: usize, pitch: usize) -> bool {
+    /// Whether a transposition had better load a whole line from each of these many `rows`, which lie `jump` bytes apart.
+    /// It must if they push each other out of the cache. It takes fewer loads too, unless the rows that it stores, if
+    /// any, are crowded at their `store_pitch`.
+    pub fn transposes_lines(self, rows: usize, jump: usize, store_pitch: Option<usize>) -> bool {
         let is_crowded = |stride| rows > self.resident_rows(stride);
-        self.0.width == LINE && (is_crowded(jump) || (jump.is_multiple_of(LINE) && !is_crowded(pitch)))
+        self.0.width == LINE
+            && (is_crowded(jump) || (jump.is_multiple_of(LINE) && !store_pitch.is_some_and(is_crowded)))
     }
 
     /// Whether results are better stored in their own order, and put in the new one by a blocked copy. Stored there at

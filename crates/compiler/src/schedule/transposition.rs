@@ -78,7 +78,7 @@ impl Transposition {
     /// Whether a tile reads a whole vector for each lane, and not a few blocks.
     pub fn takes_lines(self, part: &Part, costs: CostModel) -> bool {
         let (rows, (_, pitch)) = (costs.0.width / (self.unit * self.size), self.down(part));
-        part.extents[self.across] >= rows && costs.transposes_lines(rows, self.jump, pitch)
+        part.extents[self.across] >= rows && costs.transposes_lines(rows, self.jump, Some(pitch))
     }
 
     /// The loops of `part`, for this many points in a `group`.

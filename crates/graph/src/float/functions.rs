@@ -1,7 +1,8 @@
 //! The transcendental functions, each defined once for the interpreter and for kernels.
 //!
-//! A definition is straight-line code over [`Float`]: no branch, table or fused multiply-add. The interpreter runs it
-//! on numbers, and the compiler runs it on expressions and vectorizes what comes out, so the two agree in every bit.
+//! A definition is straight-line code over [`Float`]: no branch or table, and no fused multiply-add that changes a
+//! result. The interpreter runs it on numbers, and the compiler runs it on expressions and vectorizes what comes out,
+//! so the two agree in every bit.
 //!
 //! Most work in `f64` to about twelve digits and round once. That is the correctly rounded result for all but one
 //! argument in some ten thousand, and so what good C libraries give. Each reduces its argument to a short interval,

@@ -24,7 +24,7 @@ impl System for Linux {
     }
 
     fn prefault(mapping: &mut region::Allocation) {
-        // SAFETY: as above.
+        // SAFETY: the range is the mapping's, and faulting its pages in changes no contents.
         unsafe { libc::madvise(mapping.as_mut_ptr(), mapping.len(), libc::MADV_POPULATE_WRITE) };
     }
 

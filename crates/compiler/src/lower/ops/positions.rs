@@ -82,7 +82,7 @@ fn first_match_by_stretches(build: &mut ArrayBuilder, x: Array, sought: Array, a
         let first = first_match(build, operands, &reduced, size as i64);
         build.reshape(first, &sought.shape)
     };
-    // The last stretch overlaps the one before, unless it is whole.
+    // The last stretch ends with the axis, so it may overlap the one before.
     let firsts = [search(0, [(size - 1) / STRETCH, STRETCH]), search(size - STRETCH, [1, STRETCH])];
     build.map(firsts, |[a, b]| a.min(b))
 }

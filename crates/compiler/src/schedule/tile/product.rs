@@ -90,7 +90,7 @@ impl Tiler<'_> {
         let tile = RegisterTile { product, rows, order, finishes_early, compacts, lookahead };
         let pitch =
             self.weights.strides[product.columns].unsigned_abs() as usize * product.instruction.right.size();
-        let by_lines = product.transposes_weights && self.costs.transposes_lines(order.lanes, pitch, 1);
+        let by_lines = product.transposes_weights && self.costs.transposes_lines(order.lanes, pitch, None);
         let sum_loops = self.sum_loops((height * width).div_ceil(order.lanes), by_lines);
         Tiling { loops, sum_loops, scheme: Scheme::Registers(tile), by_lines }
     }

@@ -34,7 +34,7 @@ pub(super) fn tiling(parts: &[Part], costs: CostModel) -> Option<Tiling> {
     let by_lines = is_plain
         && along_rows
             .clone()
-            .all(|(pitch, size)| run * size >= width && costs.transposes_lines(ROWS, pitch, 1));
+            .all(|(pitch, size)| run * size >= width && costs.transposes_lines(ROWS, pitch, None));
     // Else each row keeps a line in the cache until all of its blocks are taken.
     let tile = |(pitch, size)| match by_lines {
         true => (ROWS, width / size),
