@@ -16,23 +16,35 @@ impl Model {
         member: Option<&str>,
         limits: &Limits,
     ) -> Result<Self, Error> {
-        let bytes = SharedBytes::from(bytes);
-        Self::import(&bytes, Some(&bytes), Some(path), member, limits)
+        Self::import(ModelFile { bytes: FileBytes::Shared(bytes.into()), path: Some(path), member }, limits)
     }
 }
 
-/// Reads `bytes`, which came from `path`. Constants are views of `shared` if that holds them.
-pub(crate) fn import(
-    bytes: &[u8],
-    shared: Option<&SharedBytes>,
-    path: Option<&Path>,
-    member: Option<&str>,
-    limits: &Limits,
-) -> Result<Imported, Error> {
-    if member.is_none() && fusenest_onnx::is_model(bytes) {
-        onnx(&shared.cloned().unwrap_or_else(|| bytes.to_vec().into()), path, limits)
-    } else {
-        tflite(bytes, &shared.cloned().unwrap_or_default(), member, limits)
+/// A file to import, and which of its models.
+pub(crate) struct ModelFile<'a> {
+    pub bytes: FileBytes<'a>,
+    /// Its folder may hold more weights.
+    pub path: Option<&'a Path>,
+    pub member: Option<&'a str>,
+}
+
+pub(crate) enum FileBytes<'a> {
+    /// Constants are copied out of these.
+    Borrowed(&'a [u8]),
+    /// Constants are views of these.
+    Shared(SharedBytes),
+}
+
+impl ModelFile<'_> {
+    pub fn import(self, limits: &Limits) -> Result<Imported, Error> {
+        let Self { bytes, path, member } = self;
+        let is_onnx = |bytes: &[u8]| member.is_none() && fusenest_onnx::is_model(bytes);
+        match bytes {
+            FileBytes::Borrowed(bytes) if is_onnx(bytes) => onnx(&bytes.to_vec().into(), path, limits),
+            FileBytes::Shared(bytes) if is_onnx(&bytes) => onnx(&bytes, path, limits),
+            FileBytes::Borrowed(bytes) => tflite(bytes, &SharedBytes::default(), member, limits),
+            FileBytes::Shared(bytes) => tflite(&bytes, &bytes, member, limits),
+        }
     }
 }
 

@@ -10,12 +10,13 @@ use fusenest_import::{About, FileOperator, FileTensor, Imported, PortMetadata, T
 use fusenest_runtime::with_default_float_mode;
 
 use crate::cache::Caches;
+use crate::formats::{FileBytes, ModelFile};
 use crate::ports::not_found;
 use crate::program::Specialized;
 use crate::shared::Source;
 use crate::{
-    ArenaPlan, Built, CSource, Error, GraphBuilder, Options, Program, Signature, Subgraph, Target, formats,
-    outline, stack,
+    ArenaPlan, Built, CSource, Error, GraphBuilder, Options, Program, Signature, Subgraph, Target, outline,
+    stack,
 };
 
 /// A model's graphs and weights. It can be inspected even if it cannot be compiled.
@@ -86,8 +87,7 @@ impl Model {
     /// Like [`load_with`](Self::load_with), but a `member` picks one of a bundle's models: by the name that
     /// [`Error::SeveralModels`] lists, by its last part, or by its position in that list.
     pub fn load_member(path: impl AsRef<Path>, member: Option<&str>, limits: &Limits) -> Result<Self, Error> {
-        let bytes = SharedBytes::from(read_file(path.as_ref(), limits)?);
-        Self::import(&bytes, Some(&bytes), Some(path.as_ref()), member, limits)
+        Self::load_read(read_file(path.as_ref(), limits)?, path.as_ref(), member, limits)
     }
 
     /// Reads the bytes of such a file as [`load`](Self::load) takes. They need no alignment.
@@ -97,24 +97,17 @@ impl Model {
 
     /// Like [`from_bytes`](Self::from_bytes), within other limits.
     pub fn from_bytes_with(bytes: &[u8], limits: &Limits) -> Result<Self, Error> {
-        Self::import(bytes, None, None, None, limits)
+        Self::import(ModelFile { bytes: FileBytes::Borrowed(bytes), path: None, member: None }, limits)
     }
 
     /// Like [`load_member`](Self::load_member), from the file's bytes. The weights stay in them, uncopied.
     pub fn member_from_vec(bytes: Vec<u8>, member: Option<&str>, limits: &Limits) -> Result<Self, Error> {
-        let bytes = SharedBytes::from(bytes);
-        Self::import(&bytes, Some(&bytes), None, member, limits)
+        Self::import(ModelFile { bytes: FileBytes::Shared(bytes.into()), path: None, member }, limits)
     }
 
-    pub(crate) fn import(
-        bytes: &[u8],
-        shared: Option<&SharedBytes>,
-        path: Option<&Path>,
-        member: Option<&str>,
-        limits: &Limits,
-    ) -> Result<Self, Error> {
+    pub(crate) fn import(file: ModelFile, limits: &Limits) -> Result<Self, Error> {
         let _span = tracing::info_span!("import").entered();
-        let mut imported = with_default_float_mode(|| formats::import(bytes, shared, path, member, limits))?;
+        let mut imported = with_default_float_mode(|| file.import(limits))?;
         let files = std::mem::take(&mut imported.attached_files).into_iter();
         let attachments = files
             .map(|file| Attachment { name: file.name, bytes: file.bytes, deflated: file.deflated })

@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use fusenest_graph::{Limits, SharedBytes};
 
+use crate::formats::{FileBytes, ModelFile};
 use crate::model::{Contents, read_file};
 use crate::{Error, Model};
 
@@ -81,7 +82,7 @@ fn share(
         return Ok(Model(model));
     }
     let bytes = SharedBytes::from(read()?);
-    let model = Model::import(&bytes, Some(&bytes), path, member, limits)?;
+    let model = Model::import(ModelFile { bytes: FileBytes::Shared(bytes.clone()), path, member }, limits)?;
     if model.has_external_data() {
         return Ok(model);
     }
