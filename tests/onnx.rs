@@ -192,3 +192,9 @@ fn damaged_files_run_or_are_refused() {
     }
     assert!(ran * 10 > refused && refused * 10 > ran, "{ran} ran, and {refused} were refused");
 }
+
+#[test]
+fn sums_of_integers_are_not_rescaled() {
+    let loops = load("integer_sums").compile(&Options::default()).unwrap().listing(Stage::Loops).unwrap();
+    assert!(loops.contains("contract(") && !loops.contains("f64"), "{loops}");
+}

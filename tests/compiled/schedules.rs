@@ -3,7 +3,7 @@
 use fusenest::{GraphBuilder, Model, Options, Output, Padding, Window};
 use fusenest_compiler::{WeightStore, compile, loops};
 use fusenest_graph::DType::{I8, I32, U8};
-use fusenest_graph::op::{Activation, Product, ReduceOp};
+use fusenest_graph::op::{Activation, BinaryOp, Product, ReduceOp, UnaryOp};
 use fusenest_graph::{DType, Op, Quantization, TensorType, ValueId};
 use fusenest_kernel::{Caches, Core, Features, Level, Processor, Step, Target};
 use fusenest_testing::{Case, Sketch, cramped, integers};
@@ -207,4 +207,40 @@ fn a_row_that_waits_for_its_weights_is_shared() {
         listing(&sketch.finish(1e-3), Target::new(Level::Avx512.allowed()), 2)
     };
     assert!(text(128).contains("threads write stretches") && text(32).contains("too small to share"));
+}
+
+#[test]
+fn layers_that_differ_only_in_their_weights_share_a_nest() {
+    let nests = |count: usize| {
+        let mut sketch = Sketch::new(1);
+        let ty = quantized(I8, &[24, 32], 0.1, -128);
+        let channels =
+            Quantization::per_channel(0, (0..32).map(|channel| (0.002 + 0.0001 * channel as f32, 0)));
+        (0..count).fold(sketch.any_input(ty.clone()), |x, _| {
+            let weights =
+                sketch.any_constant(TensorType::new(I8, [32, 32]).with_quantization(Some(channels.clone())));
+            sketch.apply(
+                Op::FullyConnected { keep_dims: false, product: Product::default() },
+                &[x, weights],
+                &ty,
+            )
+        });
+        let case = sketch.finish_exact();
+        check(&case);
+        listing(&case, Target::new(Level::Avx2.required()), 1).matches("contract(").count()
+    };
+    assert_eq!(nests(8), nests(3));
+}
+
+#[test]
+fn a_long_chain_takes_many_vectors_at_a_time_but_few_short_rows() {
+    let mut sketch = Sketch::new(1);
+    let x = sketch.any_input(float32(&[2048, 29]));
+    let by_row = sketch.any_input(float32(&[2048, 1]));
+    let x = sketch.apply(Op::Binary(BinaryOp::Mul, Activation::None), &[x, by_row], &float32(&[]));
+    sketch.apply(Op::Unary(UnaryOp::Tanh), &[x], &float32(&[]));
+    let case = sketch.finish(1e-5);
+    check(&case);
+    let text = listing(&case, Target::new(Level::Avx512.required()), 1);
+    assert!(text.contains("tile i0 by 8, i1 by 29") && text.contains("128 points at a time"), "{text}");
 }

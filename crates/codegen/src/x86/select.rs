@@ -272,6 +272,7 @@ impl Selector<'_> {
                 let instruction = self.instruction(VCVTPS2PH, [x]).in_registers().immediate(TIES_TO_EVEN);
                 return Ok(self.emit(instruction.form(Form::Narrowing(self.width as u8 / 2))));
             }
+            (Lane::I64, Lane::F32) if self.is_wide() => VCVTQQ2PS,
             (Lane::I64, Lane::F64) if self.is_wide() => VCVTQQ2PD,
             (Lane::I64, Lane::F64) => return Ok(self.i64_to_f64(x)),
             _ => widening(from, to).ok_or(Declined::Conversion(from, to))?,

@@ -217,6 +217,7 @@ pub(super) const VCVTPD2PS: Encodings =
 pub(super) const VCVTPH2PS: Encodings = whole(VEX_Vcvtph2ps_ymm_xmmm128, EVEX_Vcvtph2ps_zmm_k1z_ymmm256_sae);
 pub(super) const VCVTPS2PH: Encodings =
     whole(VEX_Vcvtps2ph_xmmm128_ymm_imm8, EVEX_Vcvtps2ph_ymmm256_k1z_zmm_imm8_sae);
+pub(super) const VCVTQQ2PS: Encodings = splat_8(INVALID, EVEX_Vcvtqq2ps_ymm_k1z_zmmm512b64_er);
 pub(super) const VCVTQQ2PD: Encodings = splat_8(INVALID, EVEX_Vcvtqq2pd_zmm_k1z_zmmm512b64_er);
 pub(super) const WIDEN_1_TO_2: [Encodings; 2] = [
     whole(VEX_Vpmovsxbw_ymm_xmmm128, EVEX_Vpmovsxbw_zmm_k1z_ymmm256),

@@ -222,6 +222,19 @@ fn integer_division_is_left_to_cranelift() {
 }
 
 #[test]
+fn only_avx512_converts_long_integers_to_floats() {
+    for subject in subjects() {
+        let mut sketch = Sketch::new(subject.width);
+        for index in 0..8 {
+            let x = sketch.load(index);
+            sketch.keep_op(Op::Convert(I64, F32, x));
+        }
+        let declined = (subject.width < 4 * BLOCK).then_some(Declined::Conversion(I64, F32));
+        subject.check_declined(&sketch.finish(), &corners(I64), declined);
+    }
+}
+
+#[test]
 fn rounding_shifts() {
     for subject in subjects() {
         let mut sketch = Sketch::new(subject.width);

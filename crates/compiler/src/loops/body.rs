@@ -192,6 +192,27 @@ impl Body {
         self
     }
 
+    /// Forgets all about the ranges but which bounds of a clamp or a conversion they keep to, which is all that a kernel
+    /// depends on. Layers that differ only in their weights then have equal bodies.
+    pub fn forget_ranges(&mut self) {
+        let forget = |term: &mut Term| std::mem::replace(&mut term.range, Interval::of(term.lane));
+        let known: SmallVec<[Interval; 32]> = self.terms.iter_mut().map(forget).collect();
+        for id in 0..self.terms.len() {
+            let (x, bounds) = match self[id].node {
+                Node::Clamp(x, bounds) => (x, bounds),
+                Node::Convert(x) => (x, Interval::of(self[id].lane)),
+                _ => continue,
+            };
+            let range = &mut self.terms[x].range;
+            if known[x].low >= bounds.low {
+                range.low = range.low.max(bounds.low);
+            }
+            if known[x].high <= bounds.high {
+                range.high = range.high.min(bounds.high);
+            }
+        }
+    }
+
     pub fn accesses(&self) -> impl Iterator<Item = &Access> {
         self.terms.iter().filter_map(|term| term.node.access())
     }

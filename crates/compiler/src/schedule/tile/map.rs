@@ -37,9 +37,10 @@ pub(super) fn tiling(parts: &[Part], target: &Target) -> Tiling {
         return Tiling { loops, sum_loops, scheme: Scheme::Transposing { group, along, unit }, by_lines };
     }
     let chains = parts.iter().filter(|part| sum_lane(part).is_none());
+    let largest = MAX_GROUPS * group;
     let group = chains.map(|part| CostModel(target).points_of_long_chain(part)).fold(group, usize::max);
     Tiling {
-        loops: cuts(flattened(parts, group, target)),
+        loops: cuts(flattened(parts, group, largest.max(2 * group), target)),
         sum_loops,
         scheme: Scheme::Flat { group },
         by_lines: false,
@@ -55,7 +56,7 @@ pub(super) fn along_sum(parts: &[Part], vectors: usize, target: &Target) -> Tili
     let filled = vectors.min(extents[extents.len() - 1] / lanes).max(1);
     sum_loops[extents.len() - 1].tile = lanes << filled.ilog2();
     Tiling {
-        loops: cuts(flattened(parts, group, target)),
+        loops: cuts(flattened(parts, group, group, target)),
         sum_loops,
         scheme: Scheme::AlongSum { group },
         by_lines: false,
@@ -89,11 +90,11 @@ fn unrolled_sum(part: &Part) -> Vec<Split> {
     loops
 }
 
-/// The tile along each shared loop. Short rows are flattened until they fill whole groups.
-fn flattened(parts: &[Part], group: usize, target: &Target) -> Vec<usize> {
+/// The tile along each shared loop. Short rows are flattened until they fill whole groups, or the `largest` number of points.
+fn flattened(parts: &[Part], group: usize, largest: usize, target: &Target) -> Vec<usize> {
     let extents = Part::shared_extents(parts);
     let has_reduction = parts[0].body.reduction().is_some();
-    let limit = if has_reduction { group } else { MAX_GROUPS * group };
+    let limit = if has_reduction { group } else { largest };
     // The points of each part in the tile so far.
     let mut rows =
         Vec::from_iter(parts.iter().map(|part| part.extents[extents.len()..].iter().product::<usize>()));

@@ -37,6 +37,7 @@ impl<'a> TiledNests<'a> {
     fn call(&mut self, mut nest: Nest, lanes: Direction, tables: &[BufferId]) -> Call {
         let lanes = simplify_loops(&mut nest, lanes);
         let arguments = parameterize(&mut nest);
+        nest.parts.iter_mut().for_each(|part| part.body.forget_ranges());
         let kind = |argument: &Argument| {
             if tables.contains(&argument.buffer) { Parameter::Table } else { Parameter::Memory }
         };

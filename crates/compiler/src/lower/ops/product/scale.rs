@@ -51,6 +51,9 @@ pub(super) fn requantize_sum(
                 sum.cast(Lane::I32).rescale_by(by).within(scaled).finish(output, lane)
             })
         }
+        Rounding::Float if scales.iter().all(|scale| scale.real == 1.0) => {
+            build.map([sum], |[sum]| sum.finish(output, lane))
+        }
         Rounding::Float
             if goal == Goal::Memory
                 && range.fits(Lane::I32)
