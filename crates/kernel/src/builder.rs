@@ -137,11 +137,12 @@ impl Builder {
         let depth = depths.fold(of_address, usize::max);
 
         let (Scope { body, known, .. }, hash) = (&self.scopes[depth], FxBuildHasher.hash_one(op) as u32);
-        let mut candidates = known.iter_hash(Known::table_hash(hash)).filter(|known| known.hash == hash);
-        let equal = candidates.find_map(|known| match &body[known.position as usize] {
+        let if_equal = |known: &Known| match &body[known.position as usize] {
             Stmt::Let(vector, own) if *own == op => Some(*vector),
             _ => None,
-        });
+        };
+        let is_equal = |known: &Known| known.hash == hash && if_equal(known).is_some();
+        let equal = known.find(Known::table_hash(hash), is_equal).and_then(if_equal);
         equal.unwrap_or_else(|| {
             let (vector, Scope { body, known, .. }) = (self.new_vector(depth), &mut self.scopes[depth]);
             let entry = Known { hash, position: body.len() as u32 };
